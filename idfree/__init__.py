@@ -1,0 +1,1 @@
+"""The `idfree` command."""

@@ -1,0 +1,1 @@
+"""Encoders, network, bundle and ranking: everything that knows neither files nor HTTP."""
