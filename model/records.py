@@ -1,0 +1,116 @@
+"""The array layouts that the compiled ranking code reads."""
+
+import zlib
+from typing import NamedTuple
+
+import numpy as np
+
+from model.arrays import Array, Floats, Ints
+from model.items import Item
+
+TRENDS = 3
+# The half-life that the trending list uses.
+TRENDING = 1
+NEIGHBOURS = 20
+# The `slot` of an item that has the bundle's encoding, and of an id that only events have named.
+IN_BUNDLE, BLANK = -1, 0
+
+ITEM = np.dtype(
+    [
+        # Decayed counts of likings, times `Popularity.growth`.
+        ("trend", np.float64, (TRENDS,)),
+        ("likes", np.float32),
+        # Its row in the posted items' `Encodings`.
+        ("slot", np.int32),
+        # The row that events naming this one count for: another only if this is an alias.
+        ("target", np.int32),
+        # 0 for an item that is in no group.
+        ("group", np.int32),
+        # Hashes of its id, to break ties alike in every worker, and of its group or id, for cursors.
+        ("key", np.uint32),
+        ("family", np.uint32),
+        ("listed", np.bool_),
+        ("available", np.bool_),
+        # Written since training.
+        ("rewritten", np.bool_),
+        # Nobody had liked it at training time.
+        ("untried", np.bool_),
+    ],
+    align=True,
+)
+
+# Events since training, in the store's order. Each user's are chained from the newest back.
+EVENT = np.dtype(
+    [
+        ("time", np.float64),
+        ("sequence", np.int64),
+        ("item", np.int32),
+        ("previous", np.int32),
+        # The user's row in the bundle, or -1.
+        ("user", np.int32),
+        ("kind", np.int32),
+        ("rating", np.float32),
+        ("weight", np.float32),
+        ("hides", np.bool_),
+    ],
+    align=True,
+)
+
+
+class Encodings(NamedTuple):
+    """A row for each item."""
+
+    vectors: Floats
+    fold_in: Floats
+    content: Array
+    # Its nearest bundle items by content, padded with row 0 at weight 0.
+    neighbours: Ints
+    similarities: Floats
+
+
+class Links(NamedTuple):
+    """For each bundle item, the items liked with it and those that longer walks reach, padded likewise."""
+
+    together: Ints
+    together_weights: Floats
+    walks: Ints
+    walk_weights: Floats
+
+
+class Log(NamedTuple):
+    """The bundle's interactions by user, oldest first. User `u` has `offsets[u]:offsets[u + 1]`."""
+
+    offsets: Array
+    item: Ints
+    time: Array
+    weight: Floats
+    hides: Array
+
+
+class Histories(NamedTuple):
+    """For each query, the distinct items liked (newest first) and the items to hide."""
+
+    liked_offsets: Array
+    liked: Ints
+    weights: Floats
+    hidden_offsets: Array
+    hidden: Ints
+    # [queries, dimensions], of length one.
+    vectors: Floats
+
+
+def hash_id(name: str) -> int:
+    return zlib.crc32(name.encode())
+
+
+def hash_family(item: Item) -> int:
+    return hash_id(f"\0{item.group_id}" if item.group_id else item.id)
+
+
+def with_room(array: Array, rows: int) -> Array:
+    """The array itself if it has that many rows, else a longer copy, zero-filled."""
+    if rows <= len(array):
+        return array
+    grown = np.zeros((rows + rows // 4 + 64, *array.shape[1:]), array.dtype)
+    grown[: len(array)] = array
+    return grown
