@@ -1,0 +1,1 @@
+"""Held-out scoring: splits, baselines, metrics and reports."""
