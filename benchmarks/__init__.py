@@ -1,0 +1,1 @@
+"""One command for each measured figure: `python -m benchmarks.NAME`."""
