@@ -1,0 +1,1 @@
+"""Read interactions and catalogues as shops export them."""

@@ -1,0 +1,194 @@
+"""The interactions file: who did what to which item, and when."""
+
+import re
+from dataclasses import dataclass
+
+import polars as pl
+
+from training.files.arguments import FileOptions
+from training.files.columns import Roles, key, named
+from training.files.rows import read_rows, refuse_if_empty, require_columns
+from training.files.summary import LINE, FileReport, quoted
+from training.files.times import READINGS, read_times, settle, unreadable
+from training.files.values import composed, identifiers, is_placeholder, map_distinct, numbers
+
+SPLITS = {
+    **dict.fromkeys(["train", "training", "0"], "train"),
+    **dict.fromkeys(["valid", "validation", "val", "dev", "1"], "valid"),
+    **dict.fromkeys(["test", "testing", "2"], "test"),
+}
+# With more unreadable times or splits than this, the column is misunderstood and the file is refused.
+UNREADABLE_SHARE = 0.1
+EMAILS = "email customer_email billing_email email_billing"
+
+
+@dataclass
+class Log:
+    """Interactions whose item column is not chosen yet."""
+
+    # `LINE`, the columns of `INTERACTIONS` that the file has but for item_id, and `item_columns`.
+    frame: pl.DataFrame
+    # The file's name for each column that could be the item id, to its name in `frame`.
+    item_columns: dict[str, str]
+
+
+def read_interactions(report: FileReport, options: FileOptions) -> Log:
+    roles = Roles("interactions", options.overrides("interactions"))
+    cells, times = _load(report, roles, options)
+    # A column without a value gives way to the next spelling.
+    filled = [name for name in cells.columns if cells[name].count()]
+
+    def find(role: str) -> list[str]:
+        return roles.candidates(role, filled) or roles.candidates(role, report.header)
+
+    frame = cells.select(LINE).with_columns(user_id=_users(cells, find("user_id"), roles, report))
+    item_columns = {name: f"item {number}" for number, name in enumerate(find("item_id"))}
+    frame = frame.with_columns(cells[name].alias(short) for name, short in item_columns.items())
+    report.columns["item_id"] = []
+    for role in ("event_type", "rating", "split", "quantity", "cancelled", "item_name"):
+        for name in roles.candidates(role, filled)[:1]:
+            report.columns[role] = [name]
+            frame = frame.with_columns(cells[name].alias(role))
+    if times is not None:
+        frame = frame.with_columns(timestamp=settle(times, report.columns["timestamp"][0], options.dates, report))
+    del cells, times
+    _note_unused_dates(report)
+    frame = report.skip(frame, pl.col("user_id").is_null(), "no user id")
+    frame = _checked_times(_without_returns(frame, report), report)
+    frame = _checked_splits(_with_ratings(frame, report), report)
+    refuse_if_empty(frame, report)
+    return Log(frame, item_columns)
+
+
+def labels(values: pl.Series) -> pl.Series:
+    return composed(values.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end("."))
+
+
+def _load(report: FileReport, roles: Roles, options: FileOptions) -> tuple[pl.DataFrame, pl.DataFrame | None]:
+    """The known columns, each distinct value stored once, and the readings of the time column."""
+    batches, times = [], []
+    types: dict[str, pl.Categorical] = {}
+    for batch in read_rows(report, roles, options):
+        if "JSON" not in report.format:
+            require_columns(report, roles)
+        batch = _filled_down(batch, roles)
+        dates = roles.candidates("timestamp", batch.columns)
+        if "timestamp" not in report.columns and (dated := [name for name in dates if batch[name].count()]):
+            clock = named(dated, "time") if key(dated[0]) == "date" else []
+            report.columns["timestamp"] = dated[:1] + clock
+        if names := [name for name in report.columns.get("timestamp", []) if name in batch.columns]:
+            times.append(_batch_times(batch, names, report))
+        known = roles.recognised(batch.columns) - set(dates)
+        for name in known - types.keys():
+            types[name] = pl.Categorical(pl.Categories.random())
+        batches.append(batch.select(LINE, *(pl.col(name).cast(types[name]) for name in batch.columns if name in known)))
+    require_columns(report, roles)
+    cells = pl.concat(batches, how="diagonal")
+    if not times:
+        return cells, None
+    readings = pl.concat(times, how="diagonal")
+    if len(readings) < len(cells):
+        readings = cells.select(LINE).join(readings, on=LINE, how="left", maintain_order="left")
+    absent = pl.Series(dtype=pl.Float64).extend_constant(None, len(cells))
+    return cells, readings.with_columns(absent.alias(name) for name in READINGS if name not in readings.columns)
+
+
+def _batch_times(batch: pl.DataFrame, names: list[str], report: FileReport) -> pl.DataFrame:
+    cells = batch[names[0]]
+    if len(names) > 1:
+        # A spreadsheet gives the date a midnight, and the time of day a date in 1899.
+        clock = batch[names[1]].str.replace(r"^1899-\S+ ", "")
+        cells = (cells.str.strip_suffix(" 00:00:00") + " " + clock).fill_null(cells)
+    readings = read_times(cells)
+    misfits = (cells.is_not_null() & unreadable(readings)).arg_true()
+    readings = readings.with_columns(readings["certain"].scatter(misfits, float("nan")) if len(misfits) else [])
+    return pl.DataFrame([batch[LINE], *(column for column in readings if column.count())])
+
+
+def _filled_down(batch: pl.DataFrame, roles: Roles) -> pl.DataFrame:
+    """Shopify gives an order's details on the first of its lines only."""
+    order = named(batch.columns, "name")
+    if not order or not named(batch.columns, "lineitem_name lineitem_sku"):
+        return batch
+    details = {name for role in ("user_id", "timestamp", "cancelled") for name in roles.candidates(role, batch.columns)}
+    return batch.with_columns(pl.col(name).forward_fill().over(order[0]) for name in details)
+
+
+def _users(cells: pl.DataFrame, names: list[str], roles: Roles, report: FileReport) -> pl.Series:
+    report.columns = {"user_id": names[:1], **report.columns}
+    users = map_distinct(cells[names[0]], identifiers)
+    emails = [name for name in named(names, EMAILS) if name != names[0]]
+    if emails and key(names[0]) == "customerid":
+        # WooCommerce calls every guest customer 0.
+        guests = (users == "0").fill_null(True)
+        report.record("kept", f"guests, known by {emails[0]!r}", cells[LINE].filter(guests))
+        return cells[emails[0]].cast(pl.String).zip_with(guests, users)
+    if len(names) > 1:
+        report.notes.append(f"the user could also be {quoted(names[1:])}: choose with --column user_id=NAME")
+    return users
+
+
+def _note_unused_dates(report: FileReport) -> None:
+    used = {name for names in report.columns.values() for name in names}
+    dated = r"(?i:date|time|\b(?:day|when|datum|fecha)\b)|[_ ][aA]t$|[a-z]At$|[_ ]on$"
+    if unused := [name for name in report.header if name not in used and re.search(dated, name)]:
+        report.notes.append(f"not used as the time: {quoted(unused)}; choose one with --column timestamp=NAME")
+    if "timestamp" not in report.columns:
+        report.notes.append("no timestamps: trends and the order of histories are unknown")
+    if others := [name for name in report.header if name not in used and name not in unused]:
+        report.notes.append(f"other columns: {quoted(others, 12)}")
+
+
+def _without_returns(frame: pl.DataFrame, report: FileReport) -> pl.DataFrame:
+    if "quantity" in frame.columns:
+        frame = frame.with_columns(map_distinct(frame["quantity"], numbers))
+        frame = report.skip(frame, pl.col("quantity") < 0, "a return: the quantity is negative")
+    if "cancelled" in frame.columns:
+        frame = report.skip(frame, pl.col("cancelled").is_not_null(), "the order was cancelled")
+    return frame.drop("quantity", "cancelled", strict=False)
+
+
+def _skip_unreadable(frame: pl.DataFrame, where: pl.Expr, role: str, reason: str, report: FileReport) -> pl.DataFrame:
+    kept = report.skip(frame, where, reason, show=role if role == "split" else None)
+    if len(frame) - len(kept) > max(UNREADABLE_SHARE * len(frame), 1):
+        raise report.error(
+            f"in {len(frame) - len(kept):,} of {len(frame):,} rows, {report.findings[-1]}. Correct "
+            f"{report.columns[role][0]!r}, name another column with --column {role}=NAME, or none with --column {role}="
+        )
+    return kept
+
+
+def _checked_times(frame: pl.DataFrame, report: FileReport) -> pl.DataFrame:
+    if "timestamp" not in frame.columns:
+        return frame
+    time = pl.col("timestamp")
+    frame = _skip_unreadable(frame, time.is_nan(), "timestamp", "the timestamp is no date from 1970 to 2100", report)
+    report.record("kept", "no timestamp, so taken as the oldest", frame[LINE].filter(frame["timestamp"].is_null()))
+    if frame["timestamp"].count():
+        ends = frame.select(pl.concat([time.min(), time.max()]).cast(pl.Int64)).to_series()
+        first, last = pl.from_epoch(ends).dt.strftime("%Y-%m-%d %H:%M")
+        report.notes.append(f"from {first} to {last} UTC")
+    return frame
+
+
+def _with_ratings(frame: pl.DataFrame, report: FileReport) -> pl.DataFrame:
+    if "rating" not in frame.columns:
+        return frame
+    cells = frame["rating"]
+    ratings = map_distinct(cells, lambda text: numbers(text.str.replace(r" (out of \d+ )?stars?$", ""), report))
+    misfits = ratings.is_null() & ~map_distinct(cells, is_placeholder).fill_null(True)
+    report.record("kept", "the rating is no number, so unrated", frame[LINE].filter(misfits), cells.filter(misfits))
+    return frame.with_columns(rating=ratings.cast(pl.Float32))
+
+
+def _checked_splits(frame: pl.DataFrame, report: FileReport) -> pl.DataFrame:
+    if "split" not in frame.columns:
+        return frame
+
+    def convert(text: pl.Series) -> pl.Series:
+        return labels(identifiers(text)).replace_strict(SPLITS, default=None, return_dtype=pl.String)
+
+    frame = frame.with_columns(known=map_distinct(frame["split"], convert))
+    misfits = pl.col("known").is_null() & pl.col("split").is_not_null()
+    frame = _skip_unreadable(frame, misfits, "split", "the split is not train, valid or test", report)
+    return frame.drop("split").rename({"known": "split"})
