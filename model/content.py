@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from model.arrays import Array, Features, Floats, unit_rows
+from model.compiled import compiled
 
 # A component of 1 is stored as this.
 SCALE = 127.0
@@ -25,7 +26,7 @@ class ContentSpace:
 
     @property
     def column_weights(self) -> Floats:
-        return np.repeat(self.arrays["weights"], self.widths).astype(np.float32)
+        return np.repeat(self.arrays["weights"] if self.modalities else 0, self.widths or 1).astype(np.float32)
 
     def encode(self, features: Features, count: int) -> Array:
         """[count, width] bytes, zero where an item lacks a modality. Never narrower than one column."""
@@ -43,4 +44,23 @@ class ContentSpace:
 
     def fused(self, codes: Array) -> Floats:
         """Unit vectors whose inner product is the modalities' weighted cosine."""
-        return unit_rows(codes * np.sqrt(self.column_weights) if self.modalities else codes)
+        return unit_rows(codes * np.sqrt(self.column_weights))
+
+    def cosines(self, codes: Array, rows: Array, queries: Floats) -> Floats:
+        """The fused cosine of each query with its own line of `rows`; 0 where a row is -1."""
+        return _cosines(codes, rows, queries, np.sqrt(self.column_weights))
+
+
+@compiled
+def _cosines(codes: Array, rows: Array, queries: Floats, scales: Floats) -> Floats:
+    cosines = np.zeros(rows.shape, np.float32)
+    for query in range(len(rows)):
+        for place, row in enumerate(rows[query]):
+            if row >= 0:
+                product, squares = np.float32(0), np.float32(1e-12)
+                for column in range(len(scales)):
+                    value = np.float32(codes[row, column]) * scales[column]
+                    product += value * queries[query, column]
+                    squares += value * value
+                cosines[query, place] = product / np.sqrt(squares)
+    return cosines

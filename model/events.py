@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 WITHDRAWN = -1.0
 
 _KINDS = {
-    1.0: "view click watch play read listen rate rating review detail-view page-view view-item product-view select-item",
+    1.0: "view click watch play read listen rate rating review detail-view page-view view-item product-view",
     2.0: "cart add-to-cart like favorite favourite save wishlist add-to-wishlist bookmark share begin-checkout",
     3.0: "purchase purchased buy order checkout transaction subscribe",
     0.0: "impression shown view-item-list remove-from-cart",
@@ -28,12 +28,12 @@ _WEIGHTS = {_plain(name): weight for weight, names in _KINDS.items() for name in
 class EventRules(BaseModel):
     event_weights: dict[str, float] = Field(
         default={},
-        description="Weights by event type, over the built-in ones. 0 says nothing; below 0 withdraws an earlier liking.",
+        description="weights by event type, over the built-in ones: 0 says nothing, below 0 withdraws a liking",
     )
     event_hides: dict[str, bool] = Field(
-        default={}, description="Whether an event type hides its item afterwards. By default, unless its weight is 0."
+        default={}, description="whether an event type hides its item afterwards; by default, unless its weight is 0"
     )
-    min_rating: float | None = Field(default=None, description="A rating below this is no liking.")
+    min_rating: float | None = Field(default=None, description="a rating below this is no liking")
 
     def knows(self, event_type: str | None) -> bool:
         name = _plain(event_type or "")

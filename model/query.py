@@ -6,6 +6,8 @@ from typing import Literal
 
 MAX_K = 1000
 
+Source = Literal["personal", "trending"]
+
 
 @dataclass(slots=True, frozen=True)
 class ListOptions:
@@ -43,7 +45,7 @@ class Explanation:
 class Ranking:
     ids: list[str]
     scores: list[float]
-    source: Literal["personal", "trending"]
+    source: Source
     # Pass it back for the next page; None after the last one.
     cursor: str | None = None
     ignored: list[str] = field(default_factory=list)

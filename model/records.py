@@ -52,6 +52,8 @@ EVENT = np.dtype(
         ("rating", np.float32),
         ("weight", np.float32),
         ("hides", np.bool_),
+        # The first time that this user liked this item: only those count towards popularity.
+        ("first", np.bool_),
     ],
     align=True,
 )

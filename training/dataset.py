@@ -7,6 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from model.arrays import Array, Features, Ints, Mask
+from model.changes import Position
 from model.items import Item
 from model.manifest import FeatureSource
 
@@ -63,6 +64,8 @@ class Dataset:
     user_ids: list[str]
     # `INTERACTIONS`, plus the columns `user` and `item` (row numbers).
     interactions: pl.DataFrame
+    # How far into a store's writes this data reaches.
+    absorbed: Position | None = None
 
     @property
     def user(self) -> Ints:

@@ -1,0 +1,89 @@
+"""Popularity and trend, following live events.
+
+Trend fades by a count of likings, not by the clock, so a model trained on old data is not upset by today's first click.
+"""
+
+import numpy as np
+
+from model.arrays import Array
+from model.bundle import Bundle
+from model.compiled import lean
+from model.records import TRENDS, Log
+
+# An event this much older than the training data is a backfill: popular, but no trend.
+_BACKFILL_SECONDS = 86400.0
+# How far back a repeat is looked for, which bounds the cost of a robot's history.
+_LOOKBACK = 1000
+
+
+class Popularity:
+    """Keeps `likes` and `trend` in the item records. A liking adds `growth`, which rises so nothing need fade."""
+
+    def __init__(self, bundle: Bundle, log: Log) -> None:
+        self._log = log
+        self._trained = bundle.arrays["items"]
+        self._steps = 2.0 ** (1 / bundle.arrays["half_lives"])
+        newest = bundle.manifest.newest_timestamp
+        self._trend_since = -np.inf if newest is None else newest - _BACKFILL_SECONDS
+        self._trained_likes = float(self._trained["likes"].sum(dtype=np.float64))
+        self._likes = self._trained_likes
+        self.growth = np.ones(TRENDS)
+
+    @property
+    def mean_likes(self) -> float:
+        return max(self._likes, 1.0) / len(self._trained)
+
+    def add(self, items: Array, events: Array, start: int) -> None:
+        """Count `events[start:]`."""
+        _mark_first(self._log, items, events, start)
+        self._likes += _count(items, events[start:], self._steps, self.growth, self._trend_since)
+
+    def recount(self, items: Array, events: Array, retargeted: bool) -> None:
+        """Start again from the bundle, so that a worker that saw an erased event agrees with one that never did."""
+        for field in ("likes", "trend"):
+            items[field][len(self._trained) :] = 0
+            items[field][: len(self._trained)] = self._trained[field]
+        if retargeted:
+            _mark_first(self._log, items, events, 0)
+        self.growth[:] = 1
+        self._likes = self._trained_likes + _count(items, events, self._steps, self.growth, self._trend_since)
+
+
+@lean
+def _mark_first(log: Log, items: Array, events: Array, start: int) -> None:
+    for place in range(start, len(events)):
+        event = events[place]
+        item, first = items[event["item"]]["target"], event["weight"] > 0
+        earlier = event["previous"]
+        for _ in range(_LOOKBACK):
+            if earlier < 0 or not first:
+                break
+            first = events[earlier]["weight"] <= 0 or items[events[earlier]["item"]]["target"] != item
+            earlier = events[earlier]["previous"]
+        if first and event["user"] >= 0:
+            stop = log.offsets[event["user"] + 1]
+            for row in range(max(log.offsets[event["user"]], stop - _LOOKBACK), stop):
+                first &= log.weight[row] <= 0 or log.item[row] != item
+        event["first"] = first
+
+
+@lean
+def _count(items: Array, events: Array, steps: Array, growth: Array, trend_since: float) -> int:
+    likes = 0
+    for place in range(len(events)):
+        event = events[place]
+        if not event["first"]:
+            continue
+        item = items[items[event["item"]]["target"]]
+        item["likes"] += 1
+        likes += 1
+        if event["time"] < trend_since:
+            continue
+        for trend in range(TRENDS):
+            growth[trend] *= steps[trend]
+            item["trend"][trend] += growth[trend]
+            if growth[trend] > 1e200:
+                for row in range(len(items)):
+                    items[row]["trend"][trend] /= growth[trend]
+                growth[trend] = 1.0
+    return likes

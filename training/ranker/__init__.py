@@ -1,0 +1,1 @@
+"""Fitting the ranker on rows that the network and the tables did not see."""

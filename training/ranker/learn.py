@@ -1,0 +1,59 @@
+"""Gradient descent on a softmax over each list's candidates."""
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from model import ranker as signal
+from model.ranker import INPUT_COUNT, Ranker
+from training.ranker.lists import Lists
+
+# More of these never lowers a score. So an item that gathers events rises, and no quirk of a data set (such as
+# rare items having been filtered out) can teach that unpopular is good.
+_RISING = [signal.POPULARITY, signal.TREND_SHORT, signal.TREND_MEDIUM, signal.TREND_LONG]
+_BATCH, _NEGATIVES, _RATE = 256, 63, 0.02
+_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 20, 150, 1200
+
+
+def learn(lists: Lists, units: int, seed: int, decay: float = 0.1) -> Ranker:
+    """A ranker with that many hidden units; 0 makes it linear. Each step sees a sample of each list."""
+    rng, generator = np.random.default_rng(seed), torch.Generator().manual_seed(seed)
+    line, column = np.nonzero(lists.wanted)
+    # A user with many held-out items counts about as one with a few, as in the metrics.
+    chance = lists.targets[line] ** -0.5
+    steps = int(np.clip(_EPOCHS * len(line) / _BATCH, _FEWEST_STEPS, _MOST_STEPS))
+    present = np.arange(lists.wanted.shape[1]) < lists.sizes[:, None]
+    table, starts = lists.inputs.transpose(0, 2, 1)[present], np.cumsum(lists.sizes) - lists.sizes
+    is_wanted = lists.wanted[present]
+    mean, spread = table.mean(axis=0, dtype=np.float64), table.std(axis=0, dtype=np.float64)
+    # An input that never varies here gets no weight.
+    scale = np.where(spread > 1e-6, 1 / np.maximum(spread, 0.2 * (np.abs(table).max(axis=0) == 1) + 1e-6), 0)
+    inputs = torch.from_numpy(table).sub_(torch.from_numpy(mean).float()).mul_(torch.from_numpy(scale).float())
+
+    linear, bias = torch.zeros(INPUT_COUNT), torch.zeros(units)
+    hidden = torch.randn(units, INPUT_COUNT, generator=generator) / INPUT_COUNT**0.5
+    # Each unit's output keeps its sign, which makes the rising inputs easy to hold.
+    signs = torch.where(torch.arange(units) % 2 == 0, 1.0, -1.0)
+    output = 0.1 * signs
+    parameters = [values.requires_grad_() for values in (linear, hidden, bias, output)]
+    optimiser = torch.optim.AdamW(parameters, _RATE, weight_decay=decay, fused=True)
+    for step, batch in enumerate(rng.choice(len(line), (steps, _BATCH), p=chance / chance.sum())):
+        first, sizes = starts[line[batch], None], lists.sizes[line[batch], None]
+        rows = np.hstack([first + column[batch, None], first + (rng.random((_BATCH, _NEGATIVES)) * sizes).astype(int)])
+        seen = inputs.index_select(0, torch.from_numpy(rows).view(-1))
+        scores = (seen @ linear + functional.linear(seen, hidden, bias).relu() @ output).view(rows.shape)
+        offsets = np.where(is_wanted[rows], -1e4, np.log(sizes / _NEGATIVES)).astype(np.float32)
+        offsets[:, 0] = 0
+        loss = -(scores + torch.from_numpy(offsets)).log_softmax(dim=1)[:, 0].mean()
+        optimiser.param_groups[0]["lr"] = _RATE * (1 - step / steps)
+        optimiser.zero_grad()
+        torch.autograd.backward(loss)
+        optimiser.step()
+        with torch.no_grad():
+            output.copy_(signs * (signs * output).relu())
+            hidden[:, _RISING] = signs[:, None] * (signs[:, None] * hidden[:, _RISING]).relu()
+            linear[_RISING] = linear[_RISING].relu()
+
+    fitted = Ranker(*(values.detach().numpy() for values in parameters))
+    unscaled = fitted.linear * scale, fitted.hidden * scale, fitted.bias - fitted.hidden @ (mean * scale), fitted.output
+    return Ranker(*(np.ascontiguousarray(values, np.float32) for values in unscaled))
