@@ -1,0 +1,1 @@
+"""The IDFREE network and its trainer. docs/paper.md describes the method."""
