@@ -6,12 +6,17 @@ import shutil
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
-from training.dataset import Dataset
+from idfree.cli import build_parser
+from idfree.commands.options import load_dataset
+
+if TYPE_CHECKING:
+    from training.config import Config
+    from training.dataset import Dataset
 
 ROOT = Path(__file__).resolve().parent.parent
 DATA = Path(os.environ.get("IDFREE_DATA", ROOT.parent / "shared" / "data"))
@@ -78,11 +83,8 @@ def scrambled(name: str, seed: int) -> Files:
     return built(BUILD / "data" / f"{name}-{seed}", write)
 
 
-def load(files: Files, *options: str) -> tuple[Dataset, Any]:
+def load(files: Files, *options: str) -> tuple["Dataset", "Config"]:
     """The data set and configuration that `idfree evaluate` would have, given these files and further options."""
-    from idfree.cli import build_parser
-    from idfree.commands.options import load_dataset
-
     return load_dataset(build_parser("evaluate").parse_args(["evaluate", *files.arguments(), *options]))
 
 

@@ -48,6 +48,18 @@ def coverage(top: Ints, items: int, k: int) -> float:
     return int((np.unique(top[:, :k]) >= 0).sum()) / items
 
 
+def coverage_interval(top: Ints, items: int, k: int, seed: int = 0) -> tuple[float, float]:
+    """The bootstrap's spread, moved onto the estimate: a resample has fewer distinct users, so it covers less."""
+    user, place = np.nonzero(top[:, :k] >= 0)
+    listed, item = np.unique(top[user, place], return_inverse=True)
+    # An item in many lists survives practically every resample, and adds nothing to the spread.
+    rare = np.bincount(item)[item] < 16
+    drawn = np.random.default_rng(seed).random((RESAMPLES // 5, len(top)), np.float32) > np.exp(-1)
+    lists = pair_matrix(item[rare], user[rare], len(listed), len(top))
+    shares = np.array([np.count_nonzero(lists @ users) for users in drawn]) / items
+    return central_range(np.clip(shares - shares.mean() + len(listed) / items, 0, 1))
+
+
 def resampled_means(values: Array, seed: int = 0) -> Array:
     """Bootstrap means over users. Drawing counts of the distinct values is the same thing, and cheap for recall."""
     distinct, counts = np.unique(values, return_counts=True)
