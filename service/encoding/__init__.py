@@ -1,0 +1,1 @@
+"""The one process that runs the encoders, and the workers' way to it."""
