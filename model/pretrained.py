@@ -21,6 +21,8 @@ def locate(name: str, revision: str | None) -> tuple[Path, str, str]:
     """The model's folder, the name that finds it again, and the revision that identifies its contents."""
     if (folder := Path(name).expanduser()).is_dir():
         return folder, str(folder.resolve()), _digest(folder)
+    if name.startswith(("/", ".", "~")):
+        raise FileNotFoundError("there is no such folder")
     options: dict[str, Any] = {"revision": revision, "allow_patterns": WANTED, "ignore_patterns": UNWANTED}
     with suppress(LocalEntryNotFoundError):
         folder = Path(snapshot_download(name, local_files_only=True, **options))
