@@ -13,6 +13,7 @@ from transformers import AutoTokenizer
 from transformers.models.auto.image_processing_auto import AutoImageProcessor
 
 from model.arrays import Floats, unit_rows
+from model.devices import resolve_device
 from model.errors import InputError
 from model.manifest import FeatureSource
 from model.pretrained import fastest_precision, load_network, locate, read_settings
@@ -43,7 +44,7 @@ class Encoder(ABC, Generic[Input]):
     def __init__(
         self, name: str, revision: str | None = None, device: str = "cpu", precision: torch.dtype | None = None
     ) -> None:
-        self.device = torch.device(device)
+        self.device = resolve_device(device)
         self.precision = precision or fastest_precision(self.device)
         self._batch_tokens = BATCH_TOKENS.get(self.device.type, BATCH_TOKENS["cpu"])
         try:

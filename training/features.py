@@ -123,8 +123,12 @@ def _encode(
     encoder: "Encoder[Any]", digests: Sequence[bytes | None], read: Callable[[int], Any], cache: Cache
 ) -> Floats:
     """Equal contents are encoded once; a row without a digest stays zero."""
+    import torch.distributed as peers
+
+    # Under torchrun each process takes its share by digest, so they need no common cache to agree.
+    rank, processes = (peers.get_rank(), peers.get_world_size()) if peers.is_initialized() else (0, 1)
     maker = encoder.source.fingerprint
-    row_of = {key: row for row, key in enumerate(digests) if key}
+    row_of = {key: row for row, key in enumerate(digests) if key and int.from_bytes(key) % processes == rank}
     vectors = cache.get(maker, list(row_of))
     missing = [key for key in row_of if key not in vectors]
     with ThreadPoolExecutor() as pool:
@@ -133,6 +137,10 @@ def _encode(
             fresh = {key: vector.tobytes() for key, vector in zip(keys, encoded, strict=True)}
             cache.put(maker, fresh)
             vectors |= fresh
+    if processes > 1:
+        shares: list[dict[bytes, bytes]] = [{}] * processes
+        peers.all_gather_object(shares, vectors)
+        vectors = {key: vector for share in shares for key, vector in share.items()}
     nothing = bytes(4 * encoder.source.dimensions)
     joined = bytearray().join(vectors[key] if key else nothing for key in digests)
     return np.frombuffer(joined, np.float32).reshape(len(digests), -1)
