@@ -90,6 +90,7 @@ def _categories(products: pl.DataFrame, rows: ItemRows) -> pl.Expr:
 def _attributes(products: pl.DataFrame, rows: ItemRows) -> list[dict[str, Any]]:
     report = rows.report
     used = {name for role, names in report.columns.items() if role not in LABEL_ROLES for name in names}
+    used |= set(rows.find("image"))
     used -= set(report.columns.get("description", [])[1:])
     used |= set(named((name for names in report.columns.values() for name in names), OWN_NAMES))
     columns: dict[str, list[Any]] = {}

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import polars as pl
 
 from training.files.arguments import FileOptions
-from training.files.columns import Roles, key, named
+from training.files.columns import SPELLINGS, Roles, key, named
 from training.files.rows import read_rows, refuse_if_empty, require_columns
 from training.files.summary import LINE, FileReport, quoted
-from training.files.times import READINGS, read_times, settle, unreadable
-from training.files.values import composed, identifiers, is_placeholder, map_distinct, numbers
+from training.files.times import cut_times, settle_times
+from training.files.values import Categories, category, identifiers, is_placeholder, map_distinct, numbers
 
 SPLITS = {
     **dict.fromkeys(["train", "training", "0"], "train"),
@@ -44,65 +44,56 @@ def read_interactions(report: FileReport, options: FileOptions) -> Log:
     frame = cells.select(LINE).with_columns(user_id=_users(cells, find("user_id"), roles, report))
     item_columns = {name: f"item {number}" for number, name in enumerate(find("item_id"))}
     frame = frame.with_columns(cells[name].alias(short) for name, short in item_columns.items())
-    report.columns["item_id"] = []
+    report.columns["item_id"] = list(item_columns)
     for role in ("event_type", "rating", "split", "quantity", "cancelled", "item_name"):
         for name in roles.candidates(role, filled)[:1]:
             report.columns[role] = [name]
             frame = frame.with_columns(cells[name].alias(role))
-    if times is not None:
-        frame = frame.with_columns(timestamp=settle(times, report.columns["timestamp"][0], options.dates, report))
+    if "timestamp" in report.columns:
+        frame = frame.with_columns(timestamp=settle_times(times, report.columns["timestamp"][0], options.dates, report))
     del cells, times
-    _note_unused_dates(report)
+    frame = _with_order_events(frame, report)
+    _note_unused(report)
     frame = report.skip(frame, pl.col("user_id").is_null(), "no user id")
-    frame = _checked_times(_without_returns(frame, report), report)
+    frame = _checked_times(frame, report)
     frame = _checked_splits(_with_ratings(frame, report), report)
     refuse_if_empty(frame, report)
     return Log(frame, item_columns)
 
 
 def labels(values: pl.Series) -> pl.Series:
-    return composed(values.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end("."))
+    return values.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
 
 
-def _load(report: FileReport, roles: Roles, options: FileOptions) -> tuple[pl.DataFrame, pl.DataFrame | None]:
-    """The known columns, each distinct value stored once, and the readings of the time column."""
+def _load(report: FileReport, roles: Roles, options: FileOptions) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The known columns, each distinct value stored once, and the parts of the times."""
     batches, times = [], []
-    types: dict[str, pl.Categorical] = {}
+    cell_types, time_types = Categories(category), Categories(category)
     for batch in read_rows(report, roles, options):
         if "JSON" not in report.format:
             require_columns(report, roles)
         batch = _filled_down(batch, roles)
         dates = roles.candidates("timestamp", batch.columns)
-        if "timestamp" not in report.columns and (dated := [name for name in dates if batch[name].count()]):
-            clock = named(dated, "time") if key(dated[0]) == "date" else []
-            report.columns["timestamp"] = dated[:1] + clock
+        if "timestamp" not in report.columns and (filled := [name for name in dates if batch[name].count()]):
+            report.columns["timestamp"] = filled[:1] + (named(filled, "time") if key(filled[0]) == "date" else [])
+        times.append(batch.select(LINE))
         if names := [name for name in report.columns.get("timestamp", []) if name in batch.columns]:
-            times.append(_batch_times(batch, names, report))
-        known = roles.recognised(batch.columns) - set(dates)
-        for name in known - types.keys():
-            types[name] = pl.Categorical(pl.Categories.random())
-        batches.append(batch.select(LINE, *(pl.col(name).cast(types[name]) for name in batch.columns if name in known)))
+            times[-1] = times[-1].hstack(cut_times(_time_cells(batch, names), time_types))
+        known = sorted(
+            {name for role in SPELLINGS[roles.kind] for name in roles.candidates(role, batch.columns)} - set(dates)
+        )
+        batches.append(batch.select(LINE, *(pl.col(name).cast(cell_types[name]) for name in known)))
     require_columns(report, roles)
-    cells = pl.concat(batches, how="diagonal")
-    if not times:
-        return cells, None
-    readings = pl.concat(times, how="diagonal")
-    if len(readings) < len(cells):
-        readings = cells.select(LINE).join(readings, on=LINE, how="left", maintain_order="left")
-    absent = pl.Series(dtype=pl.Float64).extend_constant(None, len(cells))
-    return cells, readings.with_columns(absent.alias(name) for name in READINGS if name not in readings.columns)
+    return pl.concat(batches, how="diagonal"), pl.concat(times, how="diagonal")
 
 
-def _batch_times(batch: pl.DataFrame, names: list[str], report: FileReport) -> pl.DataFrame:
+def _time_cells(batch: pl.DataFrame, names: list[str]) -> pl.Series:
     cells = batch[names[0]]
-    if len(names) > 1:
-        # A spreadsheet gives the date a midnight, and the time of day a date in 1899.
-        clock = batch[names[1]].str.replace(r"^1899-\S+ ", "")
-        cells = (cells.str.strip_suffix(" 00:00:00") + " " + clock).fill_null(cells)
-    readings = read_times(cells)
-    misfits = (cells.is_not_null() & unreadable(readings)).arg_true()
-    readings = readings.with_columns(readings["certain"].scatter(misfits, float("nan")) if len(misfits) else [])
-    return pl.DataFrame([batch[LINE], *(column for column in readings if column.count())])
+    if len(names) == 1:
+        return cells
+    # A spreadsheet gives the date a midnight, and the time of day a date in 1899.
+    clock = batch[names[1]].str.replace(r"^1899-\S+ ", "")
+    return (cells.str.strip_suffix(" 00:00:00") + " " + clock).fill_null(cells)
 
 
 def _filled_down(batch: pl.DataFrame, roles: Roles) -> pl.DataFrame:
@@ -116,19 +107,20 @@ def _filled_down(batch: pl.DataFrame, roles: Roles) -> pl.DataFrame:
 
 def _users(cells: pl.DataFrame, names: list[str], roles: Roles, report: FileReport) -> pl.Series:
     report.columns = {"user_id": names[:1], **report.columns}
-    users = map_distinct(cells[names[0]], identifiers)
+    kind = category()
+    users = map_distinct(cells[names[0]], lambda ids: identifiers(ids).cast(kind))
     emails = [name for name in named(names, EMAILS) if name != names[0]]
     if emails and key(names[0]) == "customerid":
         # WooCommerce calls every guest customer 0.
-        guests = (users == "0").fill_null(True)
+        guests = map_distinct(users, lambda ids: ids == "0").fill_null(True)
         report.record("kept", f"guests, known by {emails[0]!r}", cells[LINE].filter(guests))
-        return cells[emails[0]].cast(pl.String).zip_with(guests, users)
+        return cells[emails[0]].cast(pl.String).cast(kind).zip_with(guests, users)
     if len(names) > 1:
         report.notes.append(f"the user could also be {quoted(names[1:])}: choose with --column user_id=NAME")
     return users
 
 
-def _note_unused_dates(report: FileReport) -> None:
+def _note_unused(report: FileReport) -> None:
     used = {name for names in report.columns.values() for name in names}
     dated = r"(?i:date|time|\b(?:day|when|datum|fecha)\b)|[_ ][aA]t$|[a-z]At$|[_ ]on$"
     if unused := [name for name in report.header if name not in used and re.search(dated, name)]:
@@ -139,12 +131,18 @@ def _note_unused_dates(report: FileReport) -> None:
         report.notes.append(f"other columns: {quoted(others, 12)}")
 
 
-def _without_returns(frame: pl.DataFrame, report: FileReport) -> pl.DataFrame:
-    if "quantity" in frame.columns:
-        frame = frame.with_columns(map_distinct(frame["quantity"], numbers))
-        frame = report.skip(frame, pl.col("quantity") < 0, "a return: the quantity is negative")
-    if "cancelled" in frame.columns:
-        frame = report.skip(frame, pl.col("cancelled").is_not_null(), "the order was cancelled")
+def _with_order_events(frame: pl.DataFrame, report: FileReport) -> pl.DataFrame:
+    """A file with quantities and no event types lists the lines of orders."""
+    if "quantity" in frame.columns and "event_type" not in frame.columns:
+        undone = map_distinct(frame["quantity"], numbers) < 0
+        if "cancelled" in frame.columns:
+            undone |= frame["cancelled"].is_not_null()
+        report.notes.append("each row is a purchase, or a return if its quantity is negative or its order cancelled")
+        kinds = pl.when(undone).then(pl.lit("return")).otherwise(pl.lit("purchase"))
+        frame = frame.with_columns(event_type=kinds.cast(category()))
+    else:
+        for role in ("quantity", "cancelled"):
+            report.columns.pop(role, None)
     return frame.drop("quantity", "cancelled", strict=False)
 
 

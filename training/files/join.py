@@ -3,7 +3,6 @@
 import polars as pl
 
 from model.errors import InputError
-from training.files.interactions import Log
 from training.files.summary import EXAMPLES, LINE, FileReport, quoted
 from training.files.values import identifiers, map_distinct
 
@@ -19,12 +18,12 @@ CAUSES = {
 }
 
 
-def best_pair(log: Log, pools: dict[str, pl.Series]) -> tuple[str, str]:
-    """The interactions' column and the catalogue's that join the most rows; among equals, the first."""
+def best_pair(sides: dict[str, pl.Series], pools: dict[str, pl.Series]) -> tuple[str, str]:
+    """The column of `sides` and that of `pools` that join the most rows; among equals, the first."""
     joined = {}
-    for ours, short in log.item_columns.items():
-        counts = log.frame[short].value_counts()
-        ids = identifiers(counts[short].cast(pl.String))
+    for ours, cells in sides.items():
+        counts = cells.alias("id").value_counts()
+        ids = identifiers(counts["id"].cast(pl.String))
         for theirs, pool in pools.items():
             joined[ours, theirs] = counts["count"].filter(ids.is_in(pool.implode())).sum()
     return max(joined, key=joined.__getitem__)

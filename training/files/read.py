@@ -1,10 +1,12 @@
 """Read an interactions file, an items file or both into `Tables`, with an account of what was done."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import polars as pl
 
 from model.errors import InputError
+from model.events import EventRules
 from model.items import TEXT_FIELDS, Item
 from training.dataset import INTERACTIONS, Tables
 from training.files.arguments import FileOptions
@@ -22,9 +24,16 @@ DEFAULTS = FileOptions()
 
 
 def read_tables(
-    interactions: Path | None, items: Path | None, options: FileOptions = DEFAULTS
+    interactions: Path | None,
+    items: Path | None,
+    options: FileOptions = DEFAULTS,
+    rules: EventRules | None = None,
+    known_ids: Iterable[str] = (),
 ) -> tuple[Tables, Summary]:
-    """Without an items file, the catalogue is the distinct ids in the order that the interactions name them."""
+    """Without an items file, the catalogue is the distinct ids in the order that the interactions name them.
+
+    `known_ids` are an existing model's item ids. They stand in for the absent file in choosing the id column.
+    """
     paths = {"interactions": interactions, "items": items}
     summary = Summary({kind: FileReport(Path(path)) for kind, path in paths.items() if path})
     if not summary.files:
@@ -34,7 +43,7 @@ def read_tables(
     rows = read_item_rows(summary.files["items"], options) if items else None
     log = read_interactions(summary.files["interactions"], options) if interactions else None
     _check_overrides(options, summary)
-    log_column, id_column = _id_columns(log, rows, summary)
+    log_column, id_column = _id_columns(log, rows, known_ids, summary)
     tables = Tables(INTERACTIONS.to_frame(), [], [], [], 0, list(TEXT_FIELDS))
     names = None
     if rows:
@@ -47,11 +56,15 @@ def read_tables(
         names = pl.concat([own, aliases], how="diagonal")
     if log:
         tables.interactions = _finish(log, log_column, names, summary)
+        _count_events(tables.interactions["event_type"], rules or EventRules(), summary)
     if rows:
         # Last, so that nothing is downloaded for files that are then refused.
         tables.images = find_pictures(products, [item.aliases for item in tables.items], rows, options)
+        titled = "title" in tables.text_fields
         summary.items_unavailable = sum(not item.available for item in tables.items)
-        summary.items_without_text = sum(not item.text(tables.text_fields) for item in tables.items)
+        summary.items_without_text = sum(
+            not item.text(tables.text_fields) for item in tables.items if not (titled and item.title)
+        )
         summary.items_without_image = tables.images.count(None)
     else:
         tables.items = [Item(id) for id in tables.interactions["item_id"].unique(maintain_order=True).to_list()]
@@ -72,18 +85,17 @@ def _check_overrides(options: FileOptions, summary: Summary) -> None:
             raise InputError(f"--column {target}={name}: no such column. {headers}")
 
 
-def _id_columns(log: Log | None, rows: ItemRows | None, summary: Summary) -> tuple[str, str]:
+def _id_columns(log: Log | None, rows: ItemRows | None, known_ids: Iterable[str], summary: Summary) -> tuple[str, str]:
     """The item id's column in the interactions and in the catalogue."""
-    pools = rows.id_pools() if rows else {}
-    choices = {"interactions": list(log.item_columns) if log else [], "items": list(pools)}
-    ours, theirs = (next(iter(names), "") for names in choices.values())
-    if log and pools and len(log.item_columns) * len(pools) > 1:
-        ours, theirs = best_pair(log, pools)
-    for (kind, names), chosen in zip(choices.items(), (ours, theirs), strict=True):
+    known = {"": pl.Series([] if log and rows else list(known_ids), dtype=pl.String)}
+    sides = {name: log.frame[short] for name, short in log.item_columns.items()} if log else known
+    pools = rows.id_pools() if rows else known
+    pair = best_pair(sides, pools) if len(sides) * len(pools) > 1 else (next(iter(sides)), next(iter(pools)))
+    for kind, names, chosen in zip(SPELLINGS, (sides, pools), pair, strict=True):
         if others := [name for name in names if name != chosen]:
-            why = "no other joins more rows" if log and rows else "it comes first in the order of spellings"
+            why = "no other joins more rows" if (log and rows) or len(known[""]) else "it is the first choice"
             summary.files[kind].notes.append(f"the item id is {chosen!r}, not {quoted(others)}: {why}")
-    return ours, theirs
+    return pair
 
 
 def _finish(log: Log, column: str, names: pl.DataFrame | None, summary: Summary) -> pl.DataFrame:
@@ -93,21 +105,26 @@ def _finish(log: Log, column: str, names: pl.DataFrame | None, summary: Summary)
     refuse_if_empty(frame, report)
     if names is not None:
         summary.interactions_outside_catalogue = check_join(frame, names["name"], summary.files)
-    if "event_type" in frame.columns:
-        frame = frame.with_columns(map_distinct(frame["event_type"], labels))
-        _count_events(frame["event_type"], summary)
     summary.interactions, summary.interactions_kept = report.rows, len(frame)
     summary.users = frame["user_id"].n_unique()
+    # Unlike a cast, this lets the rows of one user share one copy of the id.
+    frame = frame.with_columns(map_distinct(frame["user_id"], pl.Series.clone))
+    if "event_type" in frame.columns:
+        frame = frame.with_columns(map_distinct(frame["event_type"], labels))
     return frame.select(
         name if name in frame.columns else pl.lit(None, dtype).alias(name) for name, dtype in INTERACTIONS.items()
     )
 
 
-def _count_events(types: pl.Series, summary: Summary) -> None:
-    counts = types.drop_nulls().value_counts().sort("count", types.name, descending=[True, False])
-    summary.event_types = dict(counts.head(100).iter_rows())
-    shown = ", ".join(f"{quoted([name])} {count:,}" for name, count in counts.head(12).iter_rows())
-    summary.files["interactions"].notes.append(f"event types: {shown}")
+def _count_events(types: pl.Series, rules: EventRules, summary: Summary) -> None:
+    counts = types.drop_nulls().value_counts().sort("count", types.name, descending=[True, False]).head(100)
+    summary.event_types = dict(counts.iter_rows())
+    summary.unknown_event_types = [name for name in summary.event_types if not rules.knows(name)]
+    notes = summary.files["interactions"].notes
+    if summary.event_types:
+        notes.append("event types: " + ", ".join(f"{quoted([name])} {n:,}" for name, n in counts.head(12).iter_rows()))
+    if unknown := quoted(summary.unknown_event_types, 12):
+        notes.append(f"unknown event types count as views, unless event_weights is set for them: {unknown}")
 
 
 def read_user_ids(path: Path, options: FileOptions = DEFAULTS) -> list[str]:

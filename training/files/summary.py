@@ -70,7 +70,7 @@ class FileReport:
 
     def describe(self) -> list[str]:
         return [
-            *(f"{role} <- {quoted(names)}" for role, names in self.columns.items()),
+            *(f"{role} <- {quoted(names)}" for role, names in sorted(self.columns.items(), key=_ids_first)),
             f"{self.rows:,} rows read, {self.count('merged'):,} merged, {self.count('skipped'):,} skipped",
             *(f"{finding.count:,} {finding.outcome}: {finding}" for finding in self.findings),
             *self.notes,
@@ -110,6 +110,10 @@ class Summary:
                 f"{self.items_without_image:,} without an image"
             )
         return "\n".join(lines)
+
+
+def _ids_first(column: tuple[str, list[str]]) -> tuple[bool, bool]:
+    return column[0] != "user_id", column[0] != "item_id"
 
 
 def quoted(values: Sequence[str], limit: int = 40) -> str:

@@ -4,6 +4,7 @@ import ast
 import html
 import json
 import re
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -24,6 +25,14 @@ NO = """false f no n off nein non nee não falsch faux falso outofstock soldout 
 FLAGS = dict.fromkeys(YES.split(), True) | dict.fromkeys(NO.split(), False)
 INLINE_TAGS = "a|b|i|u|em|strong|span|font|sub|sup|small|mark"
 BLOCK_TAGS = "p|br|hr|div|ul|ol|li|dl|dt|dd|h[1-6]|table|thead|tbody|tr|td|th|blockquote|pre|center|section|html|body"
+
+
+def category() -> pl.Categorical:
+    """A type that stores each distinct text once, apart from every other column's."""
+    return pl.Categorical(pl.Categories.random())
+
+
+Categories = defaultdict[str, pl.Categorical]
 
 
 def map_distinct(values: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> pl.Series:

@@ -9,8 +9,10 @@ import polars.selectors as cs
 from model.errors import InputError
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
-# Spreadsheets skip leading spaces, and some take the full-width signs for the plain ones.
-FORMULA = r"^(\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n])"
+# Spreadsheets skip leading spaces, some take full-width signs for plain ones, and where the list separator is a
+# semicolon they start a new cell after one.
+FORMULA = r"(^|[;\t\r\n])(\s*[=+\-@\uff1d\uff0b\uff0d\uff20])"
+NEGATIVE_INTEGER = r"^'(-\d+)$"
 
 
 def check_table_path(path: Path) -> None:
@@ -28,7 +30,9 @@ def write_table(frame: pl.DataFrame | pl.LazyFrame, path: Path) -> None:
     try:
         if separator := SEPARATORS.get(path.suffix.lower()):
             text = (cs.string() | cs.categorical() | cs.enum()).cast(pl.String)
-            guarded = frame.lazy().with_columns(text.str.replace(FORMULA, "'$1"))
+            guarded = frame.lazy().with_columns(
+                text.str.replace_all(FORMULA, "$1'$2").str.replace(NEGATIVE_INTEGER, "$1")
+            )
             guarded.sink_csv(partial, separator=separator)
         else:
             frame.lazy().sink_parquet(partial)
