@@ -44,3 +44,12 @@ def test_pairing_sees_a_small_steady_gain_that_separate_intervals_miss():
     ours = theirs + 0.01
     assert metrics.interval(ours)[0] < metrics.interval(theirs)[1]
     assert metrics.paired_interval(ours, theirs) == pytest.approx((0.01, 0.01))
+
+
+def test_coverage_interval_is_as_wide_as_fresh_samples_of_users_vary():
+    rng = np.random.default_rng(0)
+    tops = [(3000 * rng.random((300, 5)) ** 4).astype(np.int32) for _ in range(200)]
+    low, high = metrics.coverage_interval(tops[0], 3000, 5)
+    fresh = metrics.central_range(np.array([metrics.coverage(top, 3000, 5) for top in tops]))
+    assert low < metrics.coverage(tops[0], 3000, 5) < high
+    assert high - low == pytest.approx(fresh[1] - fresh[0], rel=0.3)
