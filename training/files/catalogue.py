@@ -11,7 +11,8 @@ import polars as pl
 from model.items import TEXT_FIELDS, Item
 from training.files.columns import attribute_name, key, named
 from training.files.products import GROUP, ID, IN_STOCK, PRICE, PUBLISHED, ItemRows
-from training.files.summary import FileReport, quoted
+from training.files.summary import LINE, FileReport, quoted
+from training.files.times import iso_dates
 from training.files.values import composed, is_placeholder, map_distinct, numbers, plain_text, structured, unlisted
 
 # A column that plays one of these roles is kept as an attribute too, unless it has the role's own name.
@@ -19,9 +20,11 @@ LABEL_ROLES = ("categories", "brand", "available", "published", "stock", "stock_
 OWN_NAMES = "categories genres brand available group_id"
 # Digits that name something are not an amount.
 CODES = r"(^|_)(id|sku|barcode|gtin|ean|upc|isbn|mpn|asin|zip|postcode|phone)$"
+DATES = r"^(\d\d?[/.-]\d\d?[/.-]\d{4}|\d\d?/\d\d?/\d\d|\d{4}[/.]\d\d?[/.]\d\d?|\d\d?[ -]\pL{3,9}[ -]\d+|\pL{3,9} \d\d?, \d{4})\b"
+DATE_NAMES = r"date|added|created|updated|released|published|_at$"
 
 
-def build_items(products: pl.DataFrame, aliases: pl.DataFrame, rows: ItemRows) -> list[Item]:
+def build_items(products: pl.DataFrame, aliases: pl.DataFrame, rows: ItemRows, dates: str | None) -> list[Item]:
     other_names = aliases.group_by("id").agg("name")
     fields = products.select(
         ID,
@@ -39,7 +42,7 @@ def build_items(products: pl.DataFrame, aliases: pl.DataFrame, rows: ItemRows) -
         return [
             Item(id, title, description, categories or [], brand, attributes, available, group, names or [])
             for (id, title, description, categories, brand, available, group, names), attributes in zip(
-                fields.iter_rows(), _attributes(products, rows), strict=True
+                fields.iter_rows(), _attributes(products, rows, dates), strict=True
             )
         ]
     finally:
@@ -87,7 +90,7 @@ def _categories(products: pl.DataFrame, rows: ItemRows) -> pl.Expr:
     return joined.str.split("|").list.eval(each.filter(each != "")).list.unique(maintain_order=True)
 
 
-def _attributes(products: pl.DataFrame, rows: ItemRows) -> list[dict[str, Any]]:
+def _attributes(products: pl.DataFrame, rows: ItemRows, dates: str | None) -> list[dict[str, Any]]:
     report = rows.report
     used = {name for role, names in report.columns.items() if role not in LABEL_ROLES for name in names}
     used |= set(rows.find("image"))
@@ -97,11 +100,12 @@ def _attributes(products: pl.DataFrame, rows: ItemRows) -> list[dict[str, Any]]:
     if products[PRICE].count():
         columns["price"] = products[PRICE].to_list()
     for name in report.header:
-        if name not in used and products[name].count() and not name.isdigit():
+        if name not in used and products[name].count():
             label = attribute_name(name) or "column"
             while label in columns:
                 label += "_"
-            columns[label] = _typed(products[name], label, report)
+            iso = iso_dates(products[name], products[LINE], dates, report) if _is_dated(products[name], label) else None
+            columns[label] = _typed(products[name], label, report) if iso is None else iso.to_list()
     if not columns:
         return [{} for _ in range(len(products))]
     report.notes.append(f"attributes: {quoted(list(columns))}")
@@ -109,6 +113,13 @@ def _attributes(products: pl.DataFrame, rows: ItemRows) -> list[dict[str, Any]]:
         {name: value for name, value in zip(columns, values, strict=True) if value is not None}
         for values in zip(*columns.values(), strict=True)
     ]
+
+
+def _is_dated(cells: pl.Series, label: str) -> bool:
+    """Whether the column seems to hold dates in some form other than ISO."""
+    sample = cells.drop_nulls().head(1000)
+    serials = re.search(DATE_NAMES, label) and sample.str.contains(r"^[45]\d{4}(\.\d+)?$").all()
+    return bool(serials or sample.str.contains(DATES).all())
 
 
 def _typed(cells: pl.Series, label: str, report: FileReport) -> list[Any]:

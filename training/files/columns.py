@@ -27,6 +27,7 @@ SPELLINGS: dict[Kind, dict[str, str]] = {
         "split": "split x_label",
         "quantity": "quantity lineitem_quantity qty",
         "cancelled": "cancelled_at",
+        "order_status": "financial_status order_status status",
         "item_name": "lineitem_name",
     },
     "items": {

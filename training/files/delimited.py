@@ -3,7 +3,9 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TextIO
 
@@ -45,7 +47,8 @@ def read_delimited(first: str, rest: Iterator[str], roles: Roles, report: FileRe
     while block is not None:
         frame, lines = _parse_regular(block, dialect), block.count("\n")
         if frame is None:
-            frame, lines = _parse_irregular(block, rest, dialect)
+            frame, lines, strays = _parse_irregular(block, rest, dialect)
+            report.record("kept", "the quotation marks are irregular", pl.Series(strays, dtype=pl.UInt32) + line)
         yield frame.with_columns(pl.col(LINE) + line)
         line += lines
         block = next(rest, None)
@@ -53,13 +56,16 @@ def read_delimited(first: str, rest: Iterator[str], roles: Roles, report: FileRe
 
 def _split(line: str, separator: str) -> list[str]:
     """One line on its own. Quotation marks that do not enclose a cell are part of its text."""
-    if separator != "::":
-        unpadded = re.sub(f'" +(?={re.escape(separator)}|$)', '"', line)
-        try:
-            return next(csv.reader([unpadded], delimiter=separator, skipinitialspace=True, strict=True), [])
-        except csv.Error:
-            pass
-    return line.split(separator)
+    if separator == "::":
+        return line.split(separator)
+    unpadded = re.sub(f'" +(?={re.escape(separator)}|$)', '"', line)
+    for escape in (None, "\\"):
+        with suppress(csv.Error):
+            cells = csv.reader([unpadded], delimiter=separator, escapechar=escape, skipinitialspace=True, strict=True)
+            return next(cells, [])
+    if line.startswith('"') and line.endswith('"') and f'"{separator}"' in line:
+        return line[1:-1].split(f'"{separator}"')
+    return [cell[1:-1] if re.fullmatch('"[^"]*"', cell) else cell for cell in line.split(separator)]
 
 
 def _detect(lines: list[str], roles: Roles, report: FileReport) -> Dialect:
@@ -120,8 +126,8 @@ def _plainly_quoted(block: str, separator: str) -> bool:
     return bool(pl.Series([block]).str.contains(f"^(?:{cell}[\\n{escaped}])*$").item())
 
 
-def _parse_irregular(block: str, rest: Iterator[str], dialect: Dialect) -> tuple[pl.DataFrame, int]:
-    """The rows, and how many lines they took. A cell that runs past the block draws in the next one."""
+def _parse_irregular(block: str, rest: Iterator[str], dialect: Dialect) -> tuple[pl.DataFrame, int, list[int]]:
+    """The rows, how many lines they took, and those with stray quotes. A long cell draws in the next block."""
     lines = io.StringIO(block).readlines()
     width = len(dialect.names)
 
@@ -136,6 +142,7 @@ def _parse_irregular(block: str, rest: Iterator[str], dialect: Dialect) -> tuple
 
     rows: list[list[str]] = []
     starts: list[int] = []
+    strays: list[int] = []
     position = 0
     while position < len(lines):
         if dialect.separator != "::":
@@ -148,13 +155,16 @@ def _parse_irregular(block: str, rest: Iterator[str], dialect: Dialect) -> tuple
                     position = base + reader.line_num
                 break
             except csv.Error:
-                pass
+                strays.append(position)
         # A stray quotation mark must not swallow the rows below it.
         rows.append(_split(lines[position].rstrip("\n"), dialect.separator))
         starts.append(position)
         position += 1
-    broken = [len(row) > width and bool("".join(row[width:]).strip()) for row in rows]
+    # Empty cells past the header are harmless where every row has them; in one row they mean that it has shifted.
+    usual = Counter(map(len, filter(None, rows))).most_common(1)
+    harmless = {width, *(length for length, _ in usual)}
+    broken = [len(row) > width and bool("".join(row[width if len(row) in harmless else 0 :]).strip()) for row in rows]
     rows = [row if len(row) == width else (row + [""] * width)[:width] for row in rows]
     frame = pl.DataFrame(rows, schema=dict.fromkeys(dialect.names, pl.String), orient="row")
     marks = pl.Series(LINE, starts, pl.UInt32), pl.Series(BROKEN, broken, pl.Boolean)
-    return frame.with_columns(marks), len(lines)
+    return frame.with_columns(marks), len(lines), strays

@@ -10,11 +10,12 @@ import httpx
 from tqdm import tqdm
 
 from model.errors import InputError
+from model.pictures import MAX_BYTES
 
-MAX_BYTES = 20 << 20
 MAX_SECONDS = 30.0
 MAX_REDIRECTS = 3
 PARALLEL = 8
+Address = tuple[str, int | None]
 
 
 class _Refused(Exception):
@@ -40,9 +41,6 @@ def fetch_pictures(urls: Collection[str], hosts: Collection[str], cache: Path) -
     return results
 
 
-Address = tuple[str, int | None]
-
-
 def _absolute(url: str) -> httpx.URL:
     return httpx.URL("https:" + url if url.startswith("//") else url)
 
@@ -56,7 +54,7 @@ def _listed_address(host: str) -> Address:
 
 
 def _refusal(address: str, allowed: set[Address]) -> str | None:
-    """A host that is listed without a port is allowed on any."""
+    """A host that is listed without a port is allowed on any, though not by way of a redirect."""
     try:
         url = _absolute(address)
         if url.scheme in ("http", "https") and {(url.host, url.port), (url.host, None)} & allowed:
@@ -95,8 +93,10 @@ async def _download(client: httpx.AsyncClient, url: str, allowed: set[Address]) 
     for _ in range(MAX_REDIRECTS + 1):
         async with client.stream("GET", _absolute(url)) as response:
             if response.next_request:
-                url = str(response.next_request.url)
-                if _refusal(url, allowed):
+                target = response.next_request.url
+                url = str(target)
+                new_port = target.port not in (None, response.url.port) and (target.host, target.port) not in allowed
+                if new_port or _refusal(url, allowed):
                     raise _Refused("the picture redirects to a host that is not listed")
                 continue
             if response.status_code != 200:

@@ -10,7 +10,7 @@ from training.files.columns import SPELLINGS, Roles, key, named
 from training.files.rows import read_rows, refuse_if_empty, require_columns
 from training.files.summary import LINE, FileReport, quoted
 from training.files.times import cut_times, settle_times
-from training.files.values import Categories, category, identifiers, is_placeholder, map_distinct, numbers
+from training.files.values import NULLS, Categories, category, identifiers, is_placeholder, map_distinct, numbers
 
 SPLITS = {
     **dict.fromkeys(["train", "training", "0"], "train"),
@@ -19,6 +19,8 @@ SPLITS = {
 }
 # With more unreadable times or splits than this, the column is misunderstood and the file is refused.
 UNREADABLE_SHARE = 0.1
+ORDER_ROLES = ("quantity", "cancelled", "order_status")
+UNDONE = r"(?i)^(wc-)?(refunded|voided|cancell?ed|failed|returned)$"
 EMAILS = "email customer_email billing_email email_billing"
 
 
@@ -45,7 +47,7 @@ def read_interactions(report: FileReport, options: FileOptions) -> Log:
     item_columns = {name: f"item {number}" for number, name in enumerate(find("item_id"))}
     frame = frame.with_columns(cells[name].alias(short) for name, short in item_columns.items())
     report.columns["item_id"] = list(item_columns)
-    for role in ("event_type", "rating", "split", "quantity", "cancelled", "item_name"):
+    for role in ("event_type", "rating", "split", *ORDER_ROLES, "item_name"):
         for name in roles.candidates(role, filled)[:1]:
             report.columns[role] = [name]
             frame = frame.with_columns(cells[name].alias(role))
@@ -101,7 +103,9 @@ def _filled_down(batch: pl.DataFrame, roles: Roles) -> pl.DataFrame:
     order = named(batch.columns, "name")
     if not order or not named(batch.columns, "lineitem_name lineitem_sku"):
         return batch
-    details = {name for role in ("user_id", "timestamp", "cancelled") for name in roles.candidates(role, batch.columns)}
+    details = {
+        name for role in ("user_id", "timestamp", *ORDER_ROLES[1:]) for name in roles.candidates(role, batch.columns)
+    }
     return batch.with_columns(pl.col(name).forward_fill().over(order[0]) for name in details)
 
 
@@ -115,6 +119,8 @@ def _users(cells: pl.DataFrame, names: list[str], roles: Roles, report: FileRepo
         guests = map_distinct(users, lambda ids: ids == "0").fill_null(True)
         report.record("kept", f"guests, known by {emails[0]!r}", cells[LINE].filter(guests))
         return cells[emails[0]].cast(pl.String).cast(kind).zip_with(guests, users)
+    nobody = map_distinct(users, lambda ids: ids.is_in(NULLS)).fill_null(False)
+    report.record("kept", "the user id spells null, and counts as one user", cells[LINE].filter(nobody))
     if len(names) > 1:
         report.notes.append(f"the user could also be {quoted(names[1:])}: choose with --column user_id=NAME")
     return users
@@ -137,13 +143,15 @@ def _with_order_events(frame: pl.DataFrame, report: FileReport) -> pl.DataFrame:
         undone = map_distinct(frame["quantity"], numbers) < 0
         if "cancelled" in frame.columns:
             undone |= frame["cancelled"].is_not_null()
-        report.notes.append("each row is a purchase, or a return if its quantity is negative or its order cancelled")
+        if "order_status" in frame.columns:
+            undone |= map_distinct(frame["order_status"], lambda text: text.str.contains(UNDONE)).fill_null(False)
+        report.notes.append("each row is a purchase, or a return if its quantity is negative or its order undone")
         kinds = pl.when(undone).then(pl.lit("return")).otherwise(pl.lit("purchase"))
         frame = frame.with_columns(event_type=kinds.cast(category()))
     else:
-        for role in ("quantity", "cancelled"):
+        for role in ORDER_ROLES:
             report.columns.pop(role, None)
-    return frame.drop("quantity", "cancelled", strict=False)
+    return frame.drop(ORDER_ROLES, strict=False)
 
 
 def _skip_unreadable(frame: pl.DataFrame, where: pl.Expr, role: str, reason: str, report: FileReport) -> pl.DataFrame:

@@ -1,6 +1,7 @@
 """From the rows of an items file to products: variants, repeated ids, prices and what can be bought."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cached_property
 
 import polars as pl
@@ -9,7 +10,7 @@ from training.files.arguments import FileOptions
 from training.files.columns import Roles, named
 from training.files.rows import ROW, read_rows, refuse_if_empty, require_columns
 from training.files.summary import LINE, FileReport
-from training.files.values import flags, identifiers, is_placeholder, map_distinct, numbers
+from training.files.values import NULLS, flags, identifiers, is_placeholder, map_distinct, numbers
 
 # Columns worked out here. Like `LINE`, they cannot clash with a file's.
 ID, VARIANT, PRICE, IN_STOCK, PUBLISHED, GROUP = " id", " variant", " price", " in stock", " published", " group"
@@ -115,7 +116,7 @@ def _with_ids(rows: ItemRows, id_column: str) -> pl.DataFrame:
     frame = rows.cells.with_columns(
         ids.alias(ID),
         pl.lit(False).alias(VARIANT),
-        (pl.lit(None, pl.String) if groups is None else identifiers(groups)).alias(GROUP),
+        (pl.lit(None, pl.String) if groups is None else identifiers(groups.replace(NULLS, None))).alias(GROUP),
     )
     if not (rows.woocommerce or "parent" in rows.roles.overrides):
         return frame
@@ -150,8 +151,22 @@ def _prices(rows: ItemRows) -> pl.Series:
             reason = f"{cells.name!r} is no number, so left out"
             rows.report.record("kept", reason, rows.cells[LINE].filter(misfits), cells.filter(misfits))
             # Some exports write 0 for no sale.
-            prices = parsed if role == "price" else parsed.zip_with((parsed > 0).fill_null(False), prices)
+            applies = (parsed > 0) & _sale_is_on(rows) if role == "sale_price" else parsed.is_not_null()
+            prices = parsed.zip_with(applies.fill_null(False), prices)
     return prices
+
+
+def _sale_is_on(rows: ItemRows) -> pl.Series:
+    """False where WooCommerce's or a Merchant feed's dates put the sale before or after today."""
+
+    def day(spelling: str, part: int) -> pl.Expr:
+        names = named(rows.report.header, f"{spelling} sale_price_effective_date")
+        text = pl.col(names[0]) if names else pl.lit(None, pl.String)
+        return text.str.extract_all(r"\d{4}-\d\d-\d\d").list.get(part, null_on_oob=True)
+
+    today = datetime.now(UTC).date().isoformat()
+    off = (day("date_sale_price_starts", 0) > today) | (day("date_sale_price_ends", -1) < today)
+    return rows.cells.with_columns(~off.fill_null(False).alias(PRICE))[PRICE]
 
 
 def _availability(rows: ItemRows) -> tuple[pl.Expr, pl.Expr]:

@@ -48,7 +48,7 @@ def read_tables(
     names = None
     if rows:
         products, aliases = merge_products(rows, id_column)
-        tables.items = build_items(products, aliases, rows)
+        tables.items = build_items(products, aliases, rows, options.dates)
         tables.text_fields = text_fields(options.text, tables.items, rows.report)
         tables.source_rows, tables.item_rows_read = products[ROW].to_list(), rows.report.rows
         titles = pl.Series([item.title for item in tables.items])

@@ -33,8 +33,10 @@ def read_rows(report: FileReport, roles: Roles, options: FileOptions) -> Iterato
         batch = following
 
 
-def require_columns(report: FileReport, roles: Roles, required: tuple[str, ...] | None = None) -> None:
-    for role in required or REQUIRED[roles.kind]:
+def require_columns(report: FileReport, roles: Roles) -> None:
+    if not report.header and report.rows:
+        raise report.error("no line is a JSON object; write one object on each line, or one array of them")
+    for role in REQUIRED[roles.kind]:
         if not roles.candidates(role, report.header):
             raise report.error(
                 f"no {role} column among {quoted(report.header) or 'none'}. Name it with --column {role}=NAME, "

@@ -5,16 +5,15 @@ A cell is cut at its first colon. Both halves repeat a great deal, so only their
 
 import polars as pl
 
+from model.errors import InputError
 from training.files.summary import LINE, FileReport
-from training.files.values import Categories, map_distinct, numbers
+from training.files.values import NULLS, Categories, category, map_distinct, numbers
 
 YEAR_2100 = 4_102_444_800
 # Earlier than this (March 1973) among real dates is a default value, not a time.
 EARLIEST_REAL = 1e8
 SPREADSHEET_DAYS_TO_1970 = 25_569
 NOT_A_TIME = float("nan")
-# As databases write an empty cell.
-NULLS = ["NULL", "null", "\\N"]
 
 CERTAIN = (
     *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%Y年%m月%d日", "%Y%m%d %H%M%S%#z", "%d.%m.%Y", "%d.%m.%y"),
@@ -46,13 +45,32 @@ def cut_times(cells: pl.Series, categories: Categories) -> pl.DataFrame:
 
 def settle_times(parts: pl.DataFrame, column: str, order: str | None, report: FileReport) -> pl.Series:
     """Seconds from the whole file's `cut_times`: null for an empty cell, NaN for one that is no real time."""
-    readings = [_from_numbers(parts["number"], column, report)] if "number" in parts.columns else []
-    if "date" in parts.columns:
-        readings.append(_from_text(parts, column, order, report))
-    times, seconds = pl.select(seconds=pl.coalesce(readings)), pl.col("seconds")
+    times, seconds = _read(parts, column, order, report).to_frame(), pl.col("seconds")
     real = times.select((seconds > EARLIEST_REAL).mean()).item() or 0
     plausible = seconds.is_between(EARLIEST_REAL if real > 0.5 else 0, YEAR_2100)
     return times.select(pl.when(~plausible).then(NOT_A_TIME).otherwise(seconds)).to_series()
+
+
+def iso_dates(cells: pl.Series, lines: pl.Series, order: str | None, report: FileReport) -> pl.Series | None:
+    """An attribute's dates in ISO form, which filters can compare. None if it holds anything else."""
+    parts = cut_times(cells, Categories(category)).with_columns(lines)
+    scratch = FileReport(report.path)
+    try:
+        seconds = _read(parts, cells.name, order, scratch)
+    except InputError as error:
+        report.notes.append(f"kept as text: {str(error).removeprefix(f'{report.path}: ')}")
+        return None
+    if not seconds.drop_nulls().is_between(-1e10, 1e11).all():
+        return None
+    moments = pl.from_epoch(seconds.cast(pl.Int64))
+    return moments.dt.strftime("%FT%TZ" if (seconds % 86_400 != 0).any() else "%F")
+
+
+def _read(parts: pl.DataFrame, column: str, order: str | None, report: FileReport) -> pl.Series:
+    readings = [_from_numbers(parts["number"], column, report)] if "number" in parts.columns else []
+    if "date" in parts.columns:
+        readings.append(_from_text(parts, column, order, report))
+    return pl.select(seconds=pl.coalesce(readings)).to_series()
 
 
 def _from_text(parts: pl.DataFrame, column: str, order: str | None, report: FileReport) -> pl.Series:

@@ -14,6 +14,8 @@ from training.files.summary import FileReport
 
 # What stands for "no value" in a column of numbers or dates. In an id or a title these are text.
 PLACEHOLDERS = ["na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "-", "\u2013", "\u2014"]
+# As databases write an empty cell.
+NULLS = ["NULL", "null", "\\N"]
 CURRENCY = (
     r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CAD|AUD|NZD|CHF|SEK|NOK|DKK|PLN|CZK|HUF|RON|JPY|CNY|HKD|SGD|INR|KRW|BRL|MXN|"
     r"ZAR|TRY|AED|kr\.?|zł|Kč|円|元)"

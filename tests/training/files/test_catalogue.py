@@ -191,3 +191,26 @@ def test_a_decimal_mark_that_nothing_shows_is_pointed_out(read):
 )
 def test_plain_text(cell, expected):
     assert plain_text(pl.Series([cell])).to_list() == [expected]
+
+
+@pytest.mark.parametrize("cell", ["2024-03-25", "25/03/2024", "3/25/24", "25.03.2024", "March 25, 2024", "45376"])
+def test_dates_in_attributes_become_iso(read, cell):
+    tables, _ = read(items=f"id;added\n1;{cell}\n2;\n")
+    assert [item.attributes for item in tables.items] == [{"added": "2024-03-25"}, {}]
+
+
+def test_attributes_that_only_look_like_dates_stay_text(read):
+    tables, summary = read(items="id,added,size\n1,01/02/2024,36/38/40\n")
+    assert tables.items[0].attributes == {"added": "01/02/2024", "size": "36/38/40"}
+    assert "--dates" in str(summary)
+
+
+def test_a_sale_price_counts_only_during_the_sale(read):
+    periods = ["", "2001-01-01/2099-01-01", "2001-01-01/2002-01-01", "2098-01-01/2099-01-01"]
+    rows = "".join(f"{number},9,5,{period}\n" for number, period in enumerate(periods))
+    tables, _ = read(items="id,price,sale_price,sale_price_effective_date\n" + rows)
+    assert [item.attributes["price"] for item in tables.items] == [5, 5, 9, 9]
+
+
+def test_a_databases_null_is_no_group(read):
+    assert [item.group_id for item in read(items="id,group_id\n1,NULL\n2,\\N\n3,0\n")[0].items] == [None, None, "0"]

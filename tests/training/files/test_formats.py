@@ -189,3 +189,15 @@ def test_whatever_the_csv_module_writes_is_read_back_across_blocks(read, found, 
     tables, summary = read(text.getvalue())
     assert tables.interactions.select("user_id", "item_id").rows() == list(map(tuple, rows))
     assert found(summary, "skipped", "no user id") == [text.getvalue().count("\n")]
+
+
+@pytest.mark.parametrize("row", ['"1";"A \\"b\\"; c"', '1;"A \\"b\\"; c"', '"1";"A "b"; c"'])
+def test_quotes_that_are_escaped_otherwise_or_not_at_all(read, found, row):
+    tables, summary = read(items=f'"ISBN";"Book-Title"\n{row}\n')
+    assert (tables.items[0].id, tables.items[0].title) == ("1", 'A "b"; c')
+    assert found(summary, "kept", "quotation marks") == [2]
+
+
+def test_a_row_shifted_into_its_empty_last_cell_is_not_misread(read, found):
+    _, summary = read(items="id,title,brand,image\n1,Tee,Acme,\n2,Cap, blue,Acme,\n3,Bag,Acme,\n")
+    assert found(summary, "skipped", "more cells") == [3]

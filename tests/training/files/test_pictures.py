@@ -84,7 +84,7 @@ def test_only_listed_hosts_are_asked_and_only_once(fetched):
         assert fetched(host, ["/a", "/a"], (host,))[0] == [b"/a", b"/a"]
         assert fetched(host, ["/a"], ("127.0.0.1",))[0] == [b"/a"]
         assert asked == ["/a"]
-        pictures, summary = fetched(host, ["/moved?to=/b", f"/moved?to=http://{other}/c"], (host,))
+        pictures, summary = fetched(host, ["/moved?to=/b", f"/moved?to=http://{other}/c"], ("127.0.0.1",))
         assert (pictures, other_asked) == ([b"/b", None], []) and "redirects to a host that is not listed" in summary
 
 
