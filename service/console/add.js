@@ -15,7 +15,10 @@ const added = () => JSON.parse(localStorage.getItem(ADDED) ?? "[]");
 
 function showAdded(items) {
   localStorage.setItem(ADDED, JSON.stringify(items));
-  show(byId("added"), items.map((item) => chip({ ...item, unknown: true }, "Remove", () => remove(item))));
+  show(
+    byId("added"),
+    items.map((item) => chip({ ...item, unknown: true }, "Remove", () => remove(item))),
+  );
 }
 
 function remove(item) {
@@ -45,7 +48,7 @@ function showPhoto() {
 
 async function post() {
   // Always a new id, because posting an existing one would replace that item.
-  const id = `console-${crypto.getRandomValues(new Uint32Array(2)).join("")}`;
+  const id = `console-${crypto.getRandomValues(new BigUint64Array(1))[0].toString(36)}`;
   const categories = [category.value.trim()].filter(Boolean);
   const item = { id, title: title.value, description: description.value, categories };
   const image = photo.files[0] && (await asDataUrl(photo.files[0]));
@@ -68,7 +71,12 @@ async function placement(item, milliseconds) {
   );
   const summary = html("p", {}, `Added in ${milliseconds} ms as `, html("code", {}, item.id));
   return [
-    html("div", { class: "panel posted", role: "status" }, picture(item), html("div", {}, html("h2", {}, item.title), summary)),
+    html(
+      "div",
+      { class: "panel posted", role: "status" },
+      picture(item),
+      html("div", {}, html("h2", {}, item.title), summary),
+    ),
     html("h2", {}, "Who would get it ", html("small", {}, "keenest first")),
     people.length ? html("ol", { class: "people" }, people) : empty("No users yet"),
     html("h2", {}, "Similar items"),

@@ -29,7 +29,10 @@ function askForKey(reason) {
 
 export async function request(method, path, body) {
   const key = sessionStorage.getItem(KEY);
-  const headers = { ...(key && { Authorization: `Bearer ${key}` }), ...(body && { "Content-Type": "application/json" }) };
+  const headers = {
+    ...(key && { Authorization: `Bearer ${key}` }),
+    ...(body && { "Content-Type": "application/json" }),
+  };
   const response = await fetch(path, { method, headers, body: body && JSON.stringify(body) }).catch(() => {
     throw new Error("The service cannot be reached.");
   });
@@ -51,7 +54,10 @@ export const get = (path) => call("GET", path);
 /** A route, relative so that a proxy may mount the service anywhere. Lists repeat; empty values are left out. */
 export function url(route, id, parameters = {}) {
   const pairs = Object.entries(parameters).flatMap(([name, values]) =>
-    [values].flat().filter(Boolean).map((value) => [name, value]),
+    [values]
+      .flat()
+      .filter(Boolean)
+      .map((value) => [name, value]),
   );
   return `${route}${id ? `/${encodeURIComponent(id)}` : ""}${pairs.length ? `?${new URLSearchParams(pairs)}` : ""}`;
 }

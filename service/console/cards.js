@@ -26,10 +26,17 @@ function adoptShape({ target }) {
 
 /** The item's thumbnail, or its initial on a tint of its category. */
 export function picture(item) {
-  const hue = [...(item.categories?.[0] ?? item.id)].reduce((sum, letter) => sum * 31 % 360 + letter.codePointAt(0), 0);
+  const hue = [...(item.categories?.[0] ?? item.id)].reduce(
+    (sum, letter) => ((sum * 31) % 360) + letter.codePointAt(0),
+    0,
+  );
   const frame = html("span", { class: "picture", "--hue": hue, "aria-hidden": true }, [...titleOf(item)][0]);
   if (item.unknown) return frame;
-  if (!pictures.has(item.id)) pictures.set(item.id, pictureUrl(item.id).catch(() => void pictures.delete(item.id)));
+  if (!pictures.has(item.id))
+    pictures.set(
+      item.id,
+      pictureUrl(item.id).catch(() => void pictures.delete(item.id)),
+    );
   pictures.get(item.id).then((src) => src && frame.replaceChildren(html("img", { src, alt: "", onload: adoptShape })));
   return frame;
 }
@@ -65,7 +72,10 @@ function reason(item, causes) {
 export function card(item, { badge, caption, causes, onPick } = {}) {
   suggestCategories(item);
   const price = item.attributes?.price;
-  const category = item.categories?.slice(0, 2).map((path) => path.split(" > ").at(-1)).join(", ");
+  const category = item.categories
+    ?.slice(0, 2)
+    .map((path) => path.split(" > ").at(-1))
+    .join(", ");
   const face = html(
     onPick ? "button" : "div",
     { class: "card", title: item.description?.slice(0, 300), ...(onPick && { onclick: () => onPick(item) }) },
@@ -100,6 +110,10 @@ export async function rankedCards(items, { onPick } = {}) {
 
 /** A small picture and title with a button that removes it. */
 export function chip(item, verb, onRemove) {
-  const remove = html("button", { type: "button", "aria-label": `${verb} ${titleOf(item)}`, title: verb, onclick: onRemove }, "×");
+  const remove = html(
+    "button",
+    { type: "button", "aria-label": `${verb} ${titleOf(item)}`, title: verb, onclick: onRemove },
+    "×",
+  );
   return html("li", {}, picture(item), html("span", {}, titleOf(item)), remove);
 }

@@ -20,7 +20,11 @@ export function lineChart(points, { label, ends, floor }) {
   ]);
   const drawing = svg(
     "svg",
-    { viewBox: `0 0 ${PLOT.width} ${PLOT.height}`, role: "img", "aria-label": `${label}, ending at ${+values.at(-1).toPrecision(3)}` },
+    {
+      viewBox: `0 0 ${PLOT.width} ${PLOT.height}`,
+      role: "img",
+      "aria-label": `${label}, ending at ${+values.at(-1).toPrecision(3)}`,
+    },
     rules,
     svg("polygon", { points: `${PLOT.left},${base} ${line} ${across(last)},${base}` }),
     svg("polyline", { points: line }),
@@ -33,7 +37,11 @@ export function lineChart(points, { label, ends, floor }) {
 
 /** The first cell of each row is its heading. Rows whose place is `marked` stand out. */
 export function table(headings, rows, marked) {
-  const head = html("tr", {}, headings.map((heading) => html("th", { scope: "col" }, heading)));
+  const head = html(
+    "tr",
+    {},
+    headings.map((heading) => html("th", { scope: "col" }, heading)),
+  );
   const body = rows.map(([name, ...cells], place) =>
     html(
       "tr",

@@ -41,16 +41,24 @@ function validation({ results = {}, users, ranker, reason }) {
   return panel(
     "Beside the baselines",
     `held-out rows of ${plural(users, "user")}`,
-    table(["Method", "Recall@20", "NDCG@20", "Coverage"], rows, ranked.findIndex(([name]) => name === "idfree")),
+    table(
+      ["Method", "Recall@20", "NDCG@20", "Coverage"],
+      rows,
+      ranked.findIndex(([name]) => name === "idfree"),
+    ),
     html("p", { class: "hint" }, `Scorer: ${ranker}. ${reason ?? ""}`),
   );
 }
 
 function training(curve) {
-  const charts = Object.entries({ loss: "Loss", "recall@20": "Recall@20 of the network alone" }).map(([name, label]) => {
-    const points = curve.filter((epoch) => epoch[name] != null).map((epoch) => [epoch.epoch, epoch[name]]);
-    return points.length > 0 && lineChart(points, { label, ends: [points[0], points.at(-1)].map(([x]) => `epoch ${x}`) });
-  });
+  const charts = Object.entries({ loss: "Loss", "recall@20": "Recall@20 of the network alone" }).map(
+    ([name, label]) => {
+      const points = curve.filter((epoch) => epoch[name] != null).map((epoch) => [epoch.epoch, epoch[name]]);
+      return (
+        points.length > 0 && lineChart(points, { label, ends: [points[0], points.at(-1)].map(([x]) => `epoch ${x}`) })
+      );
+    },
+  );
   return panel("Training curve", "", curve.length ? charts : empty("No epochs were run"));
 }
 
@@ -66,7 +74,11 @@ function versions(all) {
 }
 
 function encoders(sources) {
-  const rows = Object.entries(sources).map(([name, source]) => [name, source.encoder ?? "precomputed", source.dimensions]);
+  const rows = Object.entries(sources).map(([name, source]) => [
+    name,
+    source.encoder ?? "precomputed",
+    source.dimensions,
+  ]);
   return panel("Content", "", rows.length ? table(["Modality", "Encoder", "Size"], rows) : empty("Interactions only"));
 }
 
@@ -77,7 +89,14 @@ async function overview() {
     model.refused && notice(`Version ${model.refused.version} was refused: ${model.refused.reason}`),
     model.encoder_trouble && notice(`The encoders are failing: ${model.encoder_trouble}`),
     tiles(model),
-    html("div", { class: "pair" }, validation(model.validation), training(model.curve), versions(model.versions), encoders(model.sources)),
+    html(
+      "div",
+      { class: "pair" },
+      validation(model.validation),
+      training(model.curve),
+      versions(model.versions),
+      encoders(model.sources),
+    ),
   ];
 }
 
@@ -87,15 +106,20 @@ async function traffic() {
   const now = { time: stats.uptime_seconds, requests: routes.reduce((sum, [, route]) => sum + route.requests, 0) };
   // An earlier uptime means that the service restarted, and its counts with it.
   samples = samples.at(-1)?.time < now.time ? [...samples.slice(-SAMPLES), now] : [now];
-  const rates = samples.slice(1).map(({ time, requests }, before) => [
-    time,
-    (requests - samples[before].requests) / (time - samples[before].time),
-  ]);
+  const rates = samples
+    .slice(1)
+    .map(({ time, requests }, before) => [time, (requests - samples[before].requests) / (time - samples[before].time)]);
   const label = `${(rates.at(-1)?.[1] ?? 0).toFixed(1)} requests a second`;
   const ends = [`${Math.round(now.time - samples[0].time)} s ago`, "now"];
   const rows = routes
     .sort((one, other) => other[1].requests - one[1].requests)
-    .map(([name, { requests, errors, p50_ms, p99_ms }]) => [name, count(requests), count(errors), p50_ms.toFixed(1), p99_ms.toFixed(1)]);
+    .map(([name, { requests, errors, p50_ms, p99_ms }]) => [
+      name,
+      count(requests),
+      count(errors),
+      p50_ms.toFixed(1),
+      p99_ms.toFixed(1),
+    ]);
   return html(
     "div",
     { class: "pair" },

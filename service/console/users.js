@@ -19,12 +19,17 @@ async function pastItems(id) {
   if (!answer?.history.length) return empty("No history", "The service has no events for this user.");
   const events = answer.history.toReversed();
   const newestOfEach = events.filter((event, place) => events.findIndex((e) => e.item_id === event.item_id) === place);
-  const cards = newestOfEach.slice(0, HISTORY_CARDS).map(({ item_id, item, event_type, rating, timestamp }) =>
-    card(
-      { id: item_id, unknown: !item, ...item },
-      { badge: rating === null ? event_type : `★ ${+rating.toFixed(2)}`, caption: timestamp === null ? "" : date(timestamp) },
-    ),
-  );
+  const cards = newestOfEach
+    .slice(0, HISTORY_CARDS)
+    .map(({ item_id, item, event_type, rating, timestamp }) =>
+      card(
+        { id: item_id, unknown: !item, ...item },
+        {
+          badge: rating === null ? event_type : `★ ${+rating.toFixed(2)}`,
+          caption: timestamp === null ? "" : date(timestamp),
+        },
+      ),
+    );
   return grid(cards, "small");
 }
 

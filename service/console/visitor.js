@@ -34,7 +34,10 @@ function refresh() {
   const title = byId("for-you-title");
   if (title.closest("section").contains(document.activeElement)) title.focus({ preventScroll: true });
   markClicked();
-  show(byId("clicked"), [...clicked.values()].map((item) => chip(item, "Forget", () => toggle(item))));
+  show(
+    byId("clicked"),
+    [...clicked.values()].map((item) => chip(item, "Forget", () => toggle(item))),
+  );
   byId("start-again").hidden = !clicked.size;
   load(byId("for-you"), async () => {
     if (!clicked.size) return empty("No clicks yet", "Pick an item, and a personal list appears here.");
