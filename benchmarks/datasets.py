@@ -3,10 +3,13 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
+import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -100,3 +103,19 @@ def saved(path: Path, measure: Callable[[], Any]) -> Any:
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     lines = [header, ["---"] * len(header), *rows]
     print("\n".join(f"| {' | '.join(map(str, line))} |" for line in lines), end="\n\n", flush=True)
+
+
+class Cost(NamedTuple):
+    seconds: float
+    peak_gigabytes: float
+
+
+def run_idfree(*words: str) -> Cost:
+    """Run the real command. A small process in between measures it, as a child's peak starts from its parent's size."""
+    watcher = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=sys.stderr, check=True);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    started = time.perf_counter()
+    kibibytes = subprocess.check_output([sys.executable, "-c", watcher, sys.executable, "-m", "idfree", *words])
+    return Cost(time.perf_counter() - started, int(kibibytes) * 1024 / 1e9)
