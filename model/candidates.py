@@ -13,6 +13,8 @@ BY_NETWORK, BY_LINKS, BY_TREND, BY_POPULARITY, BY_REPEAT = 80, 80, 40, 16, 32
 MAX_CANDIDATES = 320
 # Links are followed from this many of the newest liked items.
 FOLLOWED = 100
+# Each candidate is compared with this many of them, one by one.
+COMPARED = 12
 
 # Bits of `Scratch.flags`.
 HIDDEN, CHOSEN, TOUCHED = 1, 2, 4
@@ -31,10 +33,12 @@ class Scratch(NamedTuple):
     rows: Ints
     values: Floats
     chosen: Ints
+    # The history's mean content, and the directions of its newest items.
     taste: Floats
+    recent: Floats
 
 
-def new_scratch(items: int, groups: int, content_width: int) -> Scratch:
+def new_scratch(items: int, groups: int, encodings: Encodings) -> Scratch:
     return Scratch(
         np.zeros(items, np.uint8),
         np.zeros((items, 5), np.float32),
@@ -44,7 +48,8 @@ def new_scratch(items: int, groups: int, content_width: int) -> Scratch:
         np.zeros(items + 1, np.int32),
         np.zeros(max(items + 1, MAX_CANDIDATES), np.float32),
         np.zeros(MAX_CANDIDATES, np.int32),
-        np.zeros(content_width, np.float32),
+        np.zeros(encodings.content.shape[1], np.float32),
+        np.zeros((COMPARED, encodings.vectors.shape[1]), np.float32),
     )
 
 

@@ -69,7 +69,7 @@ def score_candidates(
         np.empty((size, depth), np.float32),
         np.zeros(size, np.int32),
         np.full((kept, MAX_CANDIDATES), -1, np.int32),
-        np.empty((kept, INPUT_COUNT, MAX_CANDIDATES), np.float32),
+        np.zeros((kept, INPUT_COUNT, MAX_CANDIDATES), np.float32),
     )
     for reach, queries in _by_reach(histories).items():
         vectors, pool = histories.vectors[queries], selection.pool

@@ -11,13 +11,13 @@ from model.catalogue import Catalogue
 from model.changes import Change, Erasure, Event, ItemDeletion, ItemWrite
 from model.events import EventRules
 from model.items import Item
-from model.kernel import Context
 from model.popularity import Popularity
 from model.posted import check_fingerprints
 from model.query import ListOptions
 from model.ranker import Ranker
 from model.records import Links
 from model.selection import Selection
+from model.signals import Context
 
 # Filters are remembered while their masks take no more than this many items in all.
 _REMEMBERED_ITEMS = 4_000_000
@@ -137,7 +137,7 @@ class LiveState:
 
     def _new_scratch(self) -> Scratch:
         catalogue = self.catalogue
-        return new_scratch(len(catalogue.items), 2 * catalogue.groups, catalogue.base.content.shape[1])
+        return new_scratch(len(catalogue.items), 2 * catalogue.groups, catalogue.base)
 
     def _new_context(self) -> Context:
         dated = self.bundle.manifest.newest_timestamp is not None

@@ -8,12 +8,14 @@ import numpy as np
 from model.arrays import Array, Floats
 from model.candidates import BY_NETWORK
 
-# The share of the exact top `_TOP` that must be among the results which become candidates.
-RECALL = 0.98
+# The share of the exact top `_TOP` that must be among the results which become candidates: 98%, and a
+# margin for the luck of the sample.
+RECALL = 0.984
 _TOP = 20
-_QUERIES = 300
+_QUERIES = 500
 FLAT_UP_TO, UNDIVIDED_UP_TO = 3000, 60_000
-_CELLS = 1024
+_POSTED_CELLS, _ITERATIONS = 1024, 6
+_PROBES = (4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)
 
 
 def build_index(vectors: Floats, queries: Floats, seed: int) -> Array:
@@ -42,44 +44,29 @@ def _cheapest_first(vectors: Floats, rng: np.random.Generator) -> Iterator[faiss
     size, dimensions = vectors.shape
     cells = 0 if size <= UNDIVIDED_UP_TO else 1 << round(np.log2(size**0.5))
     sample = vectors[np.sort(rng.permutation(size)[: max(40 * cells, FLAT_UP_TO)])]
-    codings = [f"PQ{dimensions // width}x4fs" for width in (4, 2, 1) if dimensions % width == 0]
-    if not cells:
-        for coding in codings:
-            yield _filled(faiss.index_factory(dimensions, coding, faiss.METRIC_INNER_PRODUCT), sample, vectors)
-        return
-    centres = faiss.IndexFlatIP(dimensions)
-    centres.add(cluster(sample, cells, int(rng.integers(1 << 30))))
-    # Coding each vector's difference from its cell's centre keeps the precision that dense regions need.
-    for coding in [*(f"{coding}r" for coding in codings[-2:]), "SQ8"]:
-        index = faiss.index_factory(dimensions, f"IVF{cells},{coding}", faiss.METRIC_INNER_PRODUCT)
-        index.quantizer.add(centres.reconstruct_n())
-        _filled(index, sample, vectors)
-        for probes in (4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512):
-            index.nprobe = min(probes, cells)
+    # A random rotation spreads each vector's length over all of its 4-bit codes. In cells, coding the difference
+    # from the centre keeps the precision that dense regions need.
+    widths = [width for width in (2, 1) if dimensions % width == 0]
+    layouts = [f"PQ{dimensions // width}x4fs" for width in widths]
+    if cells:
+        layouts = [f"IVF{cells},{coding}" for coding in (*(f"{layout}r" for layout in layouts), "SQ8")]
+    for layout in layouts:
+        index = faiss.index_factory(dimensions, f"RR{dimensions},{layout}", faiss.METRIC_INNER_PRODUCT)
+        divided = faiss.try_extract_index_ivf(index)
+        if divided:
+            divided.cp.niter, divided.cp.min_points_per_centroid = _ITERATIONS, 1
+        index.train(sample)
+        index.add(vectors)
+        for probes in _PROBES if divided else [0]:
+            if divided:
+                divided.nprobe = min(probes, cells)
             yield index
 
 
-def _filled(index: faiss.Index, sample: Floats, vectors: Floats) -> faiss.Index:
-    index.train(sample)
-    index.add(vectors)
-    return index
-
-
-def cluster(vectors: Floats, cells: int, seed: int) -> Floats:
-    """Unit centres of `cells` groups of directions."""
-    kmeans = faiss.Kmeans(
-        vectors.shape[1],
-        cells,
-        niter=6,
-        spherical=True,
-        seed=seed,
-        min_points_per_centroid=1,
-        max_points_per_centroid=40,
-    )
+def posted_cells(vectors: Floats, seed: int) -> Floats:
+    """Centres for the index of posted items, which workers fill but never train."""
+    cells = max(1, min(_POSTED_CELLS, len(vectors) // 32))
+    limits = {"min_points_per_centroid": 1, "max_points_per_centroid": 40}
+    kmeans = faiss.Kmeans(vectors.shape[1], cells, niter=_ITERATIONS, spherical=True, seed=seed % (1 << 31), **limits)
     kmeans.train(vectors)
     return np.asarray(kmeans.centroids, np.float32)
-
-
-def posted_cells(vectors: Floats, seed: int) -> Floats:
-    """Cells for the index of posted items, which workers fill but never train."""
-    return cluster(vectors, max(1, min(_CELLS, len(vectors) // 32)), seed)

@@ -114,7 +114,7 @@ def test_an_approximate_index_finds_the_exact_top_for_other_queries(monkeypatch,
     points = (rng.standard_normal((50, 32))[rng.integers(50, size=6000)] + rng.standard_normal((6000, 32))).astype("f")
     vectors, tuning, fresh = np.split(points, [5000, 5500])
     index = faiss.deserialize_index(indexes.build_index(vectors, tuning, seed=0))
-    assert type(index).__name__.startswith(kind)
+    assert type(faiss.downcast_index(index.index)).__name__.startswith(kind)
     assert indexes.found_share(index, vectors, fresh, np.sort(fresh @ vectors.T)[:, -20]) > 0.97
 
 

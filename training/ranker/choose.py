@@ -28,9 +28,11 @@ _RECENCIES = (0.0, 0.4, 0.8)
 _UNITS = 32
 # Validation users needed to choose between blends, and to learn.
 _TO_CHOOSE, _TO_LEARN = 20, 200
+# Folds are tried in turn until this many users have been checked.
+_FOLDS, _TO_CHECK = 4, 3000
 _MOST_USERS, _SAMPLE = 40_000, 2000
 # Items that nobody has liked yet get, of the top places, this much of their share of the catalogue.
-_NEW_EXPOSURE = (0.4, 1.0)
+_NEW_EXPOSURE = (0.6, 1.0)
 
 
 @dataclass
@@ -69,19 +71,29 @@ def choose_ranker(bundle: Bundle, targets: Pairs, config: RankerConfig, seed: in
         name = max(blends, key=lambda name: sample.gains(blends[name]).sum())
     ranker = checked = blends[name]
     if len(users) >= _TO_LEARN and len(lists.users) >= _TO_LEARN // 2:
-        check_users = users[: len(users) // 4]
-        check = lists.take(np.isin(lists.users, check_users))
         lessons = joined([lists, lists_of(reposted, users[::2])])
-        fitting = lessons.take(~np.isin(lessons.users, check_users))
-        rankers = {name: checked, "linear": learn(fitting, 0, seed), "learned": learn(fitting, _UNITS, seed)}
-        gains = {name: check.gains(ranker).sum() / len(check_users) for name, ranker in rankers.items()}
+        folds = np.array_split(users, _FOLDS)[: -(-_FOLDS * _TO_CHECK // len(users))]
+        trials = [_trial(lists, lessons, fold, name, seed) for fold in folds]
+        tried = sum(map(len, folds))
+        gains = {name: sum(trial[name][1] for trial in trials) / tried for name in trials[0]}
         name = max(gains, key=lambda name: gains[name])
-        reason = f"NDCG@{TOP} on {len(check_users):,} users: " + ", ".join(f"{n} {g:.4f}" for n, g in gains.items())
-        checked = rankers[name]
+        reason = f"NDCG@{TOP} on {tried:,} users: " + ", ".join(f"{n} {g:.4f}" for n, g in gains.items())
+        checked, check_users = trials[0][name][0], folds[0]
         ranker = checked if name in blends else learn(lessons, len(checked.bias), seed)
     everyone = np.random.default_rng(seed).permutation(len(bundle.user_ids))[: _SAMPLE // 2].astype(np.int32)
     ranker = _fair_to_new_items(ranker, lists_of(reposted, everyone, keep_all=True), share / 2)
     return Choice(name, reason, ranker, state.recency, checked, check_users[:_SAMPLE])
+
+
+def _trial(lists: Lists, lessons: Lists, fold: Ints, simple: str, seed: int) -> dict[str, tuple[Ranker, float]]:
+    """Each kind of ranker, simplest first, as fitted without the users of `fold`, and its total gain on them."""
+    check, fitting = lists.take(np.isin(lists.users, fold)), lessons.take(~np.isin(lessons.users, fold))
+    rankers = {
+        simple: blend(BLENDS[simple]),
+        "linear": learn(fitting, 0, seed),
+        "learned": learn(fitting, _UNITS, seed),
+    }
+    return {name: (ranker, float(check.gains(ranker).sum())) for name, ranker in rankers.items()}
 
 
 def _gain_with(state: LiveState, recency: float, users: Ints, targets: Pairs, config: RankerConfig) -> float:

@@ -10,12 +10,19 @@ from training.ranker.lists import Lists
 
 # More of these never lowers a score. So an item that gathers events rises, and no quirk of a data set (such as
 # rare items having been filtered out) can teach that unpopular is good.
-_RISING = [signal.POPULARITY, signal.TREND_SHORT, signal.TREND_MEDIUM, signal.TREND_LONG]
-_BATCH, _NEGATIVES, _RATE = 256, 63, 0.02
-_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 20, 150, 1200
+_RISING = [
+    signal.POPULARITY,
+    signal.TREND_SHORT,
+    signal.TREND_MEDIUM,
+    signal.TREND_LONG,
+    signal.FRESHNESS,
+    signal.SURGE,
+]
+_BATCH, _NEGATIVES, _RATE, _DECAY = 256, 63, 0.02, 0.4
+_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 20, 300, 1200
 
 
-def learn(lists: Lists, units: int, seed: int, decay: float = 0.1) -> Ranker:
+def learn(lists: Lists, units: int, seed: int) -> Ranker:
     """A ranker with that many hidden units; 0 makes it linear. Each step sees a sample of each list."""
     rng, generator = np.random.default_rng(seed), torch.Generator().manual_seed(seed)
     line, column = np.nonzero(lists.wanted)
@@ -36,7 +43,7 @@ def learn(lists: Lists, units: int, seed: int, decay: float = 0.1) -> Ranker:
     signs = torch.where(torch.arange(units) % 2 == 0, 1.0, -1.0)
     output = 0.1 * signs
     parameters = [values.requires_grad_() for values in (linear, hidden, bias, output)]
-    optimiser = torch.optim.AdamW(parameters, _RATE, weight_decay=decay, fused=True)
+    optimiser = torch.optim.AdamW(parameters, _RATE, weight_decay=_DECAY, fused=True)
     for step, batch in enumerate(rng.choice(len(line), (steps, _BATCH), p=chance / chance.sum())):
         first, sizes = starts[line[batch], None], lists.sizes[line[batch], None]
         rows = np.hstack([first + column[batch, None], first + (rng.random((_BATCH, _NEGATIVES)) * sizes).astype(int)])

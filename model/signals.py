@@ -1,0 +1,175 @@
+"""The ranker's inputs for one user's candidates. None depends on the scale of the data, so they survive a refit."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from model import ranker as signal
+from model.arrays import Array, Floats, Ints
+from model.candidates import BY_NEAR, BY_TOGETHER, BY_TOGETHER_MOST, BY_WALK, COMPARED, FOLLOWED, OWN, Scratch
+from model.compiled import add_row, lean, normalise, row_dot
+from model.content import SCALE
+from model.records import TRENDS, Encodings
+
+# Added to an item's likes where they divide, so that one event does not make a trend.
+_PRIOR_LIKES = np.float32(5)
+_ZERO, _ONE = np.float32(0), np.float32(1)
+
+
+class Context(NamedTuple):
+    """What signals need besides the tables."""
+
+    dated: bool
+    # Content columns that belong to the first modality.
+    first_width: int
+    mean_likes: float
+    growth: Array
+
+
+@lean
+def fill_signals(
+    inputs: Floats,
+    scratch: Scratch,
+    base: Encodings,
+    posted: Encodings,
+    items: Array,
+    context: Context,
+    vector: Floats,
+    liked: Ints,
+    weights: Floats,
+    count: int,
+) -> None:
+    """Fill `inputs[:, :count]`. Signals that need timestamps stay zero without them."""
+    chosen = scratch.chosen[:count]
+    _from_network(inputs, scratch.recent, base.vectors, posted.vectors, items, chosen, vector, liked, context.dated)
+    _from_content(
+        inputs, scratch.taste, base.content, posted.content, items, chosen, liked, weights, context.first_width
+    )
+    _from_links(inputs, scratch.marks, base, posted, items, chosen)
+    _from_counts(inputs, items, chosen, liked, context)
+
+
+@lean
+def _from_network(
+    inputs: Floats,
+    recent: Floats,
+    base: Floats,
+    posted: Floats,
+    items: Array,
+    chosen: Ints,
+    vector: Floats,
+    liked: Ints,
+    dated: bool,
+) -> None:
+    compared = min(len(liked), COMPARED)
+    # Padded with the newest to a multiple of four, which are compared at once.
+    for place in range(-(-compared // 4) * 4):
+        row = liked[place if place < compared else 0]
+        for column in range(len(vector)):
+            recent[place, column] = 0
+        add_row(recent[place], base, posted, row, items[row]["slot"], _ONE)
+        normalise(recent[place])
+    best = np.float32(-np.inf)
+    for place in range(len(chosen)):
+        slot = items[chosen[place]]["slot"]
+        values = base[chosen[place]] if slot < 0 else posted[slot]
+        network, squares = _ZERO, np.float32(1e-12)
+        for column in range(len(values)):
+            network += values[column] * vector[column]
+            squares += values[column] * values[column]
+        closest, farthest, newest = np.float32(-np.inf), np.float32(np.inf), _ZERO
+        for first in range(0, compared, 4):
+            a = b = c = d = _ZERO
+            for column in range(len(values)):
+                a += values[column] * recent[first, column]
+                b += values[column] * recent[first + 1, column]
+                c += values[column] * recent[first + 2, column]
+                d += values[column] * recent[first + 3, column]
+            closest, farthest = max(closest, a, b, c, d), min(farthest, a, b, c, d)
+            newest = a if first == 0 and dated else newest
+        best, per_length = max(best, network), _ONE / np.sqrt(squares)
+        inputs[signal.NETWORK, place] = network
+        inputs[signal.NETWORK_COSINE, place] = network * per_length
+        inputs[signal.CLOSEST, place] = closest * per_length
+        inputs[signal.FARTHEST, place] = farthest * per_length
+        inputs[signal.NEWEST, place] = newest * per_length
+    for place in range(len(chosen)):
+        inputs[signal.NETWORK_GAP, place] = np.sqrt(best - inputs[signal.NETWORK, place])
+
+
+@lean
+def _from_content(
+    inputs: Floats,
+    taste: Floats,
+    base: Array,
+    posted: Array,
+    items: Array,
+    chosen: Ints,
+    liked: Ints,
+    weights: Floats,
+    split: int,
+) -> None:
+    for column in range(len(taste)):
+        taste[column] = 0
+    for place in range(min(len(liked), 4 * FOLLOWED)):
+        add_row(taste, base, posted, liked[place], items[liked[place]]["slot"], weights[place])
+    normalise(taste[:split])
+    normalise(taste[split:])
+    per_unit = np.float32(1 / SCALE)
+    for place, row in enumerate(chosen):
+        slot = items[row]["slot"]
+        inputs[signal.FIRST_COSINE, place] = per_unit * row_dot(base, posted, row, slot, taste, 0, split)
+        inputs[signal.OTHER_COSINE, place] = per_unit * row_dot(base, posted, row, slot, taste, split, len(taste))
+
+
+@lean
+def _from_links(inputs: Floats, marks: Floats, base: Encodings, posted: Encodings, items: Array, chosen: Ints) -> None:
+    for place, row in enumerate(chosen):
+        # From the candidate's side, which works for a posted item too: nothing links to it yet.
+        slot = items[row]["slot"]
+        neighbours = base.neighbours[row] if slot < 0 else posted.neighbours[slot]
+        similarities = base.similarities[row] if slot < 0 else posted.similarities[slot]
+        own = together = near = _ZERO
+        for link in range(len(neighbours)):
+            neighbour = np.uint32(neighbours[link])
+            own += similarities[link] * marks[neighbour, OWN]
+            together += similarities[link] * marks[neighbour, BY_TOGETHER]
+            near += similarities[link] * marks[neighbour, BY_NEAR]
+        inputs[signal.HISTORY_NEAR, place] = own
+        inputs[signal.NEIGHBOURS_TOGETHER, place] = np.sqrt(together)
+        inputs[signal.NEIGHBOURS_NEAR, place] = np.sqrt(near)
+        inputs[signal.NEAR_HISTORY, place] = marks[row, BY_NEAR]
+        inputs[signal.TOGETHER, place] = np.sqrt(marks[row, BY_TOGETHER])
+        inputs[signal.TOGETHER_MOST, place] = np.sqrt(marks[row, BY_TOGETHER_MOST])
+        inputs[signal.TOGETHER_LIFT, place] = np.sqrt(
+            marks[row, BY_TOGETHER] / np.sqrt(items[row]["likes"] + _PRIOR_LIKES)
+        )
+        inputs[signal.WALK, place] = np.sqrt(marks[row, BY_WALK])
+        inputs[signal.REPEAT, place] = marks[row, OWN] > 0
+        inputs[signal.POSTED, place] = row >= len(base.vectors)
+
+
+@lean
+def _from_counts(inputs: Floats, items: Array, chosen: Ints, liked: Ints, context: Context) -> None:
+    per_like = np.float32(1 / context.mean_likes)
+    short, medium, long = 1 / context.growth[0], 1 / context.growth[1], 1 / context.growth[2]
+    popularity = freshness = _ZERO
+    read = min(len(liked), FOLLOWED)
+    for row in liked[:read]:
+        popularity += np.log(_ONE + items[row]["likes"] * per_like) / read
+        freshness += np.float32(items[row]["trend"][2] * long) / (items[row]["likes"] + _PRIOR_LIKES) / read
+    length = np.log(np.float32(len(liked)))
+    for place, row in enumerate(chosen):
+        item = items[row]
+        inputs[signal.HISTORY_LENGTH, place] = length
+        inputs[signal.HISTORY_POPULARITY, place] = popularity
+        inputs[signal.POPULARITY, place] = np.log(_ONE + item["likes"] * per_like)
+        if context.dated:
+            trend = item["trend"]
+            recent = np.float32(trend[0] * short), np.float32(trend[1] * medium), np.float32(trend[2] * long)
+            for span in range(TRENDS):
+                inputs[signal.TREND_SHORT + span, place] = np.log(_ONE + recent[span])
+            inputs[signal.FRESHNESS, place] = recent[2] / (item["likes"] + _PRIOR_LIKES)
+            inputs[signal.SURGE, place] = np.sqrt(recent[0] / (recent[2] + _PRIOR_LIKES))
+            inputs[signal.UNTRIED, place] = item["untried"]
+            inputs[signal.HISTORY_FRESHNESS, place] = freshness
