@@ -86,6 +86,8 @@ class TextEncoder(Encoder[str]):
 
     def _load_preprocessing(self, folder: Path) -> str:
         self._tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        if len(self._tokenizer) <= len(self._tokenizer.all_special_tokens):
+            raise InputError("it has no vocabulary")
         self._pooling = _pooling_of(folder)
         settings = read_settings(folder / "sentence_bert_config.json", {})
         self._length = settings.get("max_seq_length") or min(self._tokenizer.model_max_length, LONGEST_TEXT_TOKENS)
@@ -132,9 +134,8 @@ class ImageEncoder(Encoder[Image.Image]):
             rows = slice(start, start + size)
             pixels = self._processor([_middle(picture) for picture in inputs[rows]], return_tensors="pt").pixel_values
             output = tower(pixel_values=pixels.to(self.device, self._network.dtype))
-            # A classifier's checkpoint may leave the pooler untrained, so a plain ViT gives its class token.
-            plain = self._network.config.model_type in ("vit", "deit") or output.get("pooler_output") is None
-            yield rows, output.last_hidden_state[:, 0] if plain else output.pooler_output.flatten(1)
+            pooled = output.get("pooler_output")
+            yield rows, output.last_hidden_state[:, 0] if pooled is None else pooled.flatten(1)
 
 
 ENCODERS: dict[str, type[TextEncoder | ImageEncoder]] = {"text": TextEncoder, "image": ImageEncoder}

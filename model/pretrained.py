@@ -1,20 +1,22 @@
 """Find a pretrained model's files, and load them frozen, in the fastest precision that the device has."""
 
 import hashlib
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import orjson
 import torch
-from huggingface_hub import snapshot_download
-from huggingface_hub.errors import LocalEntryNotFoundError
+from huggingface_hub import get_cached_repo_tree, snapshot_download
+from huggingface_hub.errors import CachedRepoTreeNotFoundError, LocalEntryNotFoundError
 from transformers import AutoModel
 from transformers.utils import logging
 
 # Settings, vocabularies and safetensors: never code, and never pickled weights.
 WANTED = ["*.json", "*.txt", "*.model", "model*.safetensors"]
 UNWANTED = ["onnx/*", "openvino/*"]
+
+logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+logging.set_verbosity_error()  # type: ignore[no-untyped-call]
 
 
 def locate(name: str, revision: str | None) -> tuple[Path, str, str]:
@@ -24,11 +26,12 @@ def locate(name: str, revision: str | None) -> tuple[Path, str, str]:
     if name.startswith(("/", ".", "~")):
         raise FileNotFoundError("there is no such folder")
     options: dict[str, Any] = {"revision": revision, "allow_patterns": WANTED, "ignore_patterns": UNWANTED}
-    with suppress(LocalEntryNotFoundError):
+    try:
+        # Only the repository's listing shows whether what is on disk is whole.
+        get_cached_repo_tree(name, revision=revision)
         folder = Path(snapshot_download(name, local_files_only=True, **options))
-        if any(folder.glob("*.safetensors")):  # The weights are what an interrupted download lacks.
-            return folder, name, folder.name
-    folder = Path(snapshot_download(name, **options))
+    except (CachedRepoTreeNotFoundError, LocalEntryNotFoundError):
+        folder = Path(snapshot_download(name, **options))
     return folder, name, folder.name
 
 
@@ -46,9 +49,15 @@ def fastest_precision(device: torch.device) -> torch.dtype:
 
 
 def load_network(folder: Path, device: torch.device, precision: torch.dtype) -> Any:
-    logging.disable_progress_bar()  # type: ignore[no-untyped-call]
-    logging.set_verbosity_error()  # type: ignore[no-untyped-call]
-    network = AutoModel.from_pretrained(folder, dtype=precision, use_safetensors=True, trust_remote_code=False)
+    network, report = AutoModel.from_pretrained(
+        folder, dtype=precision, use_safetensors=True, trust_remote_code=False, output_loading_info=True
+    )
+    # Weights that are missing would be drawn at random, differently in each process.
+    missing = set(report["missing_keys"]) & dict(network.named_parameters()).keys()
+    if untrained := sorted(key for key in missing if not key.startswith("pooler.")):
+        raise ValueError(f"its files lack {len(untrained)} weights, such as {untrained[0]}")
+    if missing:
+        network.pooler = None
     return network.requires_grad_(False).to(device)
 
 

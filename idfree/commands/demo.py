@@ -1,6 +1,7 @@
 """`idfree demo`: make a synthetic shop, then train and serve it as any other."""
 
 import argparse
+import signal
 import subprocess
 import sys
 from contextlib import nullcontext
@@ -32,6 +33,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.products not in PRODUCTS:
         raise InputError(f"--products should be from {PRODUCTS[0]} to {PRODUCTS[-1]}")
     address = {name: value for name in ("host", "port") if (value := getattr(arguments, name)) is not None}
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Stopped either way, it leaves nothing behind.
     with nullcontext(arguments.folder) if arguments.folder else TemporaryDirectory(prefix="idfree-demo-") as place:
         folder = Path(place).resolve()
         try:

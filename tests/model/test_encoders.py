@@ -1,10 +1,11 @@
 import json
 import shutil
+import socket
 
-import httpx2
 import numpy as np
 import pytest
 import torch
+from huggingface_hub import close_session
 from PIL import Image
 
 from model.arrays import unit_rows
@@ -81,7 +82,8 @@ def test_pictures_match_transformers():
 
 
 def test_a_downloaded_model_loads_without_the_network(text_encoder, monkeypatch):
-    monkeypatch.setattr(httpx2.Client, "send", lambda *_, **__: pytest.fail("the network was used"))
+    close_session()
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: pytest.fail("the network was used"))
     assert TextEncoder(DEFAULTS.text_encoder).source == text_encoder.source
     assert load_encoder("text", text_encoder.source).source == text_encoder.source
 
@@ -98,6 +100,17 @@ def test_pickled_weights_are_never_loaded(folder):
     (folder / "model.safetensors").unlink()
     torch.save({}, folder / "pytorch_model.bin")
     with pytest.raises(InputError, match="safetensors"):
+        TextEncoder(str(folder))
+
+
+def test_a_folder_that_lacks_weights_or_words_is_refused(folder):
+    settings = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(settings | {"num_hidden_layers": 7}))
+    with pytest.raises(InputError, match="lack 16 weights"):
+        TextEncoder(str(folder))
+    for name in ("tokenizer.json", "vocab.txt"):
+        (folder / name).unlink()
+    with pytest.raises(InputError, match="no vocabulary"):
         TextEncoder(str(folder))
 
 

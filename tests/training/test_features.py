@@ -1,8 +1,11 @@
 import io
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import polars as pl
 import pytest
+import torch
 from PIL import Image
 
 from model.encoders import Encoder
@@ -96,6 +99,25 @@ def test_the_cache_keeps_encoders_apart(encode, encoded, monkeypatch):
     monkeypatch.setattr("model.encoders._pooling_of", lambda folder: "cls")
     encode(catalogue(["mug"]))
     assert encoded == ["mug", "mug"]
+
+
+def encode_as_rank(rank, folder, titles):
+    torch.distributed.init_process_group("gloo", f"file://{folder}/meeting", rank=rank, world_size=2)
+    content = encode_content(catalogue(titles), {}, EncoderConfig(cache_folder=folder / str(rank)), "cpu")
+    np.save(folder / f"{rank}.npy", content.features["text"])
+    torch.distributed.destroy_process_group()
+
+
+def test_two_processes_share_the_work_and_both_get_every_vector(encode, tmp_path):
+    titles = ["", *(f"{number} mugs" for number in range(12))]
+    torch.multiprocessing.spawn(encode_as_rank, (tmp_path, titles), nprocs=2)
+    shares = []
+    for rank in range(2):
+        assert np.load(tmp_path / f"{rank}.npy") == pytest.approx(encode(catalogue(titles)).features["text"], abs=0.01)
+        with closing(sqlite3.connect(tmp_path / str(rank) / "encoded.sqlite")) as cache:
+            shares += cache.execute("SELECT count(*) FROM made").fetchone()
+    assert min(shares) > 0
+    assert sum(shares) == 12
 
 
 def test_a_modality_that_nobody_has_loads_no_encoder(encode, tmp_path):
