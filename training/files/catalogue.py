@@ -20,7 +20,10 @@ LABEL_ROLES = ("categories", "brand", "available", "published", "stock", "stock_
 OWN_NAMES = "categories genres brand available group_id"
 # Digits that name something are not an amount.
 CODES = r"(^|_)(id|sku|barcode|gtin|ean|upc|isbn|mpn|asin|zip|postcode|phone)$"
-DATES = r"^(\d\d?[/.-]\d\d?[/.-]\d{4}|\d\d?/\d\d?/\d\d|\d{4}[/.]\d\d?[/.]\d\d?|\d\d?[ -]\pL{3,9}[ -]\d+|\pL{3,9} \d\d?, \d{4})\b"
+DATES = (
+    r"^(\d\d?[/.-]\d\d?[/.-]\d{4}|\d\d?/\d\d?/\d\d|\d{4}[/.]\d\d?[/.]\d\d?"
+    r"|\d\d?[ -]\pL{3,9}[ -]\d+|\pL{3,9} \d\d?, \d{4})\b"
+)
 DATE_NAMES = r"date|added|created|updated|released|published|_at$"
 
 
@@ -70,7 +73,7 @@ def _categories(products: pl.DataFrame, rows: ItemRows) -> pl.Expr:
     if not rows.roles.chosen("categories", names):
         names = [name for name in names if not (rows.woocommerce and key(name) == "type")]
         # Category numbers, such as Google's, serve only where there are no words.
-        worded = [name for name in names if products[name].str.contains(r"\pL").any()]
+        worded = [name for name in names if products[name].str.contains(r"\pL\pL|[^\x00-\x7f]").any()]
         names = named(names, "categories genres")[:1] or worded or names
     if not names:
         return pl.lit(None, pl.List(pl.String))
@@ -80,7 +83,7 @@ def _categories(products: pl.DataFrame, rows: ItemRows) -> pl.Expr:
         cells = unlisted(products[name], "|")
         if rows.woocommerce:
             cells = cells.str.replace_all(r"([^\\]),", "$1|").str.replace_all("\\,", ",", literal=True)
-        elif name.endswith(":token_seq"):
+        elif re.search(r"(?i):token.seq$", name):
             # RecBole separates with spaces, but in its Amazon sets with commas between quoted names.
             commas = cells.str.contains(",", literal=True).any()
             cells = cells.str.replace_all(r"""^['"]|['"]$|['"]?, ?['"]?""" if commas else " ", "|")

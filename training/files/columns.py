@@ -65,7 +65,7 @@ HEADERLESS: dict[Kind, tuple[str, ...]] = {
 
 def attribute_name(name: str) -> str:
     """`Release Year:token` is `release_year`: a name that a filter can spell, without RecBole's type."""
-    bare = re.sub(r":(token|float)(_seq)?$", "", unicodedata.normalize("NFKC", name).lower().strip())
+    bare = re.sub(r":(token|float)([_ ]seq)?$", "", unicodedata.normalize("NFKC", name).lower().strip())
     return re.sub(r"\W+", "_", bare).strip("_")
 
 

@@ -4,6 +4,7 @@ import gzip
 import io
 import itertools
 import json
+import re
 import zlib
 from collections.abc import Iterator
 from typing import IO, Any, cast
@@ -57,7 +58,7 @@ def _with_progress(text: Iterator[str], file: IO[bytes], report: FileReport) -> 
 
 def _text(text: Iterator[str], roles: Roles, report: FileReport) -> Iterator[pl.DataFrame]:
     first = next(text, "").removeprefix("\ufeff")
-    opening = first[:1000].lstrip()
+    opening = re.sub(r"\A(\s*(```|//|#).*)*\s*", "", first[:1000])
     if not first.strip():
         raise report.error("the file is empty")
     if opening.startswith("<"):
@@ -69,7 +70,7 @@ def _text(text: Iterator[str], roles: Roles, report: FileReport) -> Iterator[pl.
         except orjson.JSONDecodeError as error:
             raise report.error(f"not valid JSON: {error}") from None
         yield _records(records).with_row_index(LINE, 1)
-    elif opening.startswith("{"):
+    elif re.match(r"""\{\s*['"}]""", opening):
         report.format = "JSON Lines"
         line = 1
         for block in itertools.chain([first], text):
@@ -96,7 +97,7 @@ def _json_lines(block: str, roles: Roles) -> pl.DataFrame:
 
 def _json_record(line: str) -> Any:
     try:
-        return orjson.loads(line.strip() or "{}")
+        return orjson.loads(line.strip().rstrip(",") or "{}")
     except orjson.JSONDecodeError:
         # Python's json writes NaN, and Amazon's older metadata is Python literals.
         return structured(line.strip().lstrip("\ufeff"))

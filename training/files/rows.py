@@ -1,5 +1,6 @@
 """A file's rows of data: cells trimmed, and blank rows, totals and repeated headers left out."""
 
+import re
 from collections.abc import Iterator
 
 import polars as pl
@@ -64,11 +65,19 @@ def _without_furniture(batch: pl.DataFrame, names: list[str], last: bool, report
     unwanted = {"the header again": headers}
     if last and len(batch) > 1 and _is_footer([cell for cell in batch.select(names).row(-1) if cell]):
         unwanted["a totals row or footer"] = pl.col(LINE) == batch[LINE][-1]
+    if len(batch) > 1 and not report.rows and _is_units(batch.select(names).row(0)):
+        unwanted["a row of units"] = pl.col(LINE) == batch[LINE][0]
     for reason, where in unwanted.items():
         if len(lines := batch.select(pl.col(LINE).filter(where)).to_series()):
             report.record("ignored", reason, lines)
             batch = batch.filter(~where)
     return batch
+
+
+def _is_units(cells: tuple[str | None, ...]) -> bool:
+    """Dashes, or Markdown's rule, under most of the names, the first among them."""
+    dashes = [bool(re.fullmatch(r":?-+:?", cell)) for cell in cells if cell]
+    return sum(dashes) > len(dashes) / 2 and dashes[0]
 
 
 def _is_footer(cells: list[str]) -> bool:

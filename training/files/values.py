@@ -72,7 +72,7 @@ def numbers(values: pl.Series, report: FileReport | None = None) -> pl.Series:
     doubtful = text.str.contains(r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$")
     with_point = text.str.contains(r"^[+-]?(\d*|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?([eE][+-]?\d+)?$")
     with_comma = text.str.contains(r"^[+-]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?([eE][+-]?\d+)?$")
-    lead = (with_comma & ~with_point).sum() - (with_point & ~with_comma).sum()
+    lead = int((with_comma & ~with_point).sum()) - int((with_point & ~with_comma).sum())
     comma = lead > 0 or (lead == 0 and report is not None and "semicolons" in report.format)
     parsed = (
         text.str.replace_all(".", "", literal=True)

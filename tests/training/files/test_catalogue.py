@@ -33,7 +33,8 @@ ORDERS = """Name,Email,Created at,Lineitem quantity,Lineitem name,Lineitem sku,C
 #1,,,1,Bag - One,,,
 #2,b@example.com,2024-03-26 09:05:00 -0500,1,Cap,C-1,2024-03-27 09:05:00 -0500,52
 """
-WOOCOMMERCE = r"""ID,Type,SKU,Name,Published,Visibility in catalog,Description,In stock?,Sale price,Regular price,Categories,Parent
+WOOCOMMERCE = r"""
+ID,Type,SKU,Name,Published,Visibility in catalog,Description,In stock?,Sale price,Regular price,Categories,Parent
 11,variation,tee-s,Tee - S,1,visible,,0,,20,,tee
 10,variable,tee,Tee,1,visible,Soft\nLight,0,,,"Clothing > Shirts, Odds\, ends",
 12,variation,,Tee - M,1,visible,,1,15,20,,id:10

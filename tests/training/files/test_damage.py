@@ -5,12 +5,12 @@ import pytest
 
 from model.errors import InputError
 
-LOG = "user_id,item_id,timestamp,event_type,rating,split\nu,1,3/25/2024 2:05 PM,view,4.5,train\nv,s,1711375500,buy,3,test\n"
+LOG = "user,item,time,event,rating,split\nu,1,3/25/2024 2:05 PM,view,4.5,train\nv,s,1711375500,buy,3,test\n"
 ITEMS = {
     "plain": 'id,title,genres,price,available,sku,added,image\n1,"A, b",x|y,4.5,1,s,25/03/2024,a.jpg\n2,C,,,0,,,\n',
     "shopify": "Handle,Title,Variant SKU,Variant Price,Variant Inventory Qty,Tags\n1,A,s,2,0,x\n1,,t,3,1,\n2,B,,1,1,\n",
     "woocommerce": "ID,Type,SKU,Name,In stock?,Parent\n1,variable,p,A,1,\n2,variation,s,B,1,p\n3,simple,,C,0,\n",
-    "json": '{"asin": "1", "title": "A", "categories": [["x"]], "images": [{"large": "a"}]}\n{"asin": "s", "price": 2}\n',
+    "json": '{"asin": "1", "title": "A", "categories": [["x"]], "images": [{"url": "a"}]}\n{"asin": "s"}\n',
 }
 PIECES = [*',;\t"\n\0[]{}:^$*', "", "", "::", "1e999", "-1", "é", "NaN", "\\ud800", "9" * 30]
 

@@ -63,6 +63,7 @@ SAVED = {
     "trailing separators": PLAIN.replace("\n", ",\n"),
     "trailing separators below the header": PLAIN[: -len(BODY)] + BODY.replace("\n", ",,\n"),
     "totals": PLAIN + "Total,2,7.5,\n",
+    "units": PLAIN.replace("\n", "\n-,-,-,s\n", 1),
     "code fence": f"```csv\n{PLAIN}```\n",
     "two exports joined": PLAIN.replace("NA,", "user_id,item_id,rating,timestamp\nNA,"),
     "guarded ids": PLAIN.replace("007", "'007"),
@@ -70,6 +71,7 @@ SAVED = {
     "gzip": gzip.compress(PLAIN.encode()),
     "json lines": "".join(json.dumps(record) + "\n" for record in RECORDS),
     "json lines with blanks": "\r\n\r\n".join(map(json.dumps, RECORDS)).encode("utf-8-sig"),
+    "json lines with commas": "".join(json.dumps(record) + ",\n" for record in RECORDS),
     "json array": json.dumps(RECORDS, indent=1),
     "parquet": parquet(pl.DataFrame(RECORDS)),
     "parquet gzip": gzip.compress(parquet(pl.DataFrame(RECORDS))),
@@ -157,6 +159,11 @@ def test_json_lines_keep_late_keys_and_report_broken_lines(read, found):
     assert tables.interactions.row(-1)[:3] == ("b", "2", 1700000000)
     _, summary = read("\n".join([*lines, late[:30], late]))
     assert (found(summary, "skipped", "JSON"), summary.interactions_kept) == ([201], 201)
+
+
+def test_json_lines_below_a_comment(read, found):
+    tables, summary = read("// exported today\n" + SAVED["json lines"])
+    assert (tables.interactions.rows(), found(summary, "skipped", "JSON")) == (ROWS, [1])
 
 
 def test_numeric_ids_in_typed_files_are_whole(read):

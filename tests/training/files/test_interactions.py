@@ -79,7 +79,8 @@ def test_an_unused_date_column_is_pointed_out_and_can_be_chosen(read):
 
 
 def test_splits_event_types_and_ratings_are_normalised(read, found):
-    text = "userID\titemID\tx_label\tevent\trating\n1\t1\t0\tView\t4 stars\n1\t2\t1\tAddToCart\tgood\n1\t1\tTest\tpoke\tNaN\n"
+    text = "userID\titemID\tx_label\tevent\trating\n"
+    text += "1\t1\t0\tView\t4 stars\n1\t2\t1\tAddToCart\tgood\n1\t1\tTest\tpoke\tNaN\n"
     tables, summary = read(text + "1\t4\tlater\tview\t1\n")
     assert [row[3:] for row in tables.interactions.rows()] == [
         ("view", 4, "train"),
@@ -91,7 +92,8 @@ def test_splits_event_types_and_ratings_are_normalised(read, found):
 
 
 def test_order_lines_are_purchases_and_returns(read, found):
-    text = "InvoiceNo,StockCode,Quantity,InvoiceDate,CustomerID\n1,A,6,3/25/2024 14:05,9\nC2,A,-1,3/26/2024,9\n3,B,1,3/26/2024,\n"
+    text = "InvoiceNo,StockCode,Quantity,InvoiceDate,CustomerID\n"
+    text += "1,A,6,3/25/2024 14:05,9\nC2,A,-1,3/26/2024,9\n3,B,1,3/26/2024,\n"
     tables, summary = read(text)
     assert tables.interactions["event_type"].to_list() == ["purchase", "return"]
     assert (summary.interactions, found(summary, "skipped", "no user id")) == (3, [4])
