@@ -20,7 +20,7 @@ def compiled(function: Function) -> Function:
 
 def lean(function: Function) -> Function:
     """For kernels that allocate nothing: without reference counts, a call costs no more than its arithmetic."""
-    return cast(Function, numba.njit(_nrt=False, **_OPTIONS)(function))
+    return cast(Function, numba.njit(**_OPTIONS | {"_nrt": False})(function))
 
 
 @lean

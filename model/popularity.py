@@ -3,6 +3,9 @@
 Trend fades by a count of likings, not by the clock, so a model trained on old data is not upset by today's first click.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 
 from model.arrays import Array
@@ -37,6 +40,23 @@ class Popularity:
         """Count `events[start:]`."""
         _mark_first(self._log, items, events, start)
         self._likes += _count(items, events[start:], self._steps, self.growth, self._trend_since)
+
+    @contextmanager
+    def without(self, items: Array, newest: Array) -> Iterator[None]:
+        """For a moment, the counts as they were before these, the newest events."""
+        likings = newest[newest["first"]]
+        rows, trending = items["target"][likings["item"]], likings["time"] >= self._trend_since
+        saved = items[rows], self.growth, self._likes
+        growths = self.growth / self._steps ** np.arange(trending.sum(), -1, -1)[:, None]
+        try:
+            np.subtract.at(items["likes"], rows, 1)
+            np.subtract.at(items["trend"], rows[trending], growths[1:])
+            # What rounding leaves of a subtraction is no trend.
+            items["trend"][rows] *= items["trend"][rows] > 1e-9 * saved[0]["trend"]
+            self.growth, self._likes = growths[0], self._likes - len(rows)
+            yield
+        finally:
+            items[rows], self.growth, self._likes = saved
 
     def recount(self, items: Array, events: Array, retargeted: bool) -> None:
         """Start again from the bundle, so that a worker that saw an erased event agrees with one that never did."""

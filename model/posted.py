@@ -67,14 +67,14 @@ class PostedItems:
     """Slots of `encodings` are reused; slot `BLANK` stays all zeros."""
 
     def __init__(self, base: Encodings, cells: Floats) -> None:
-        self.encodings = Encodings(*(np.zeros((BLANK + 1, table.shape[1]), table.dtype) for table in base))
+        self.encodings = Encodings._make(np.zeros((BLANK + 1, table.shape[1]), table.dtype) for table in base)
         self._slots = BLANK + 1
         self._free: list[int] = []
         # The cells come with the bundle, so results do not depend on the order in which items arrived.
         self._cells = faiss.IndexFlatIP(cells.shape[1])
         self._cells.add(unit_rows(cells))
         self.index = faiss.IndexIVFFlat(self._cells, cells.shape[1], len(cells), faiss.METRIC_INNER_PRODUCT)
-        self.index.set_direct_map_type(faiss.DirectMap.Hashtable)
+        self.index.set_direct_map_type(faiss.DirectMap.Hashtable)  # type: ignore[attr-defined]
 
     def search(self, vectors: Floats, count: int, thinning: int) -> Array:
         """Rows, best first, at a cost that does not grow with the number of posted items."""

@@ -41,8 +41,19 @@ def _hidden(histories: Histories, query: int, options: ListOptions) -> Ints:
 
 
 def _rank(state: LiveState, queries: list[Query], options: ListOptions) -> list[Ranking]:
-    catalogue, selection = state.catalogue, state.select(options)
-    histories, ignored = gather(state, queries, read_cursor(options.cursor).as_of if options.cursor else NOW)
+    selection = state.select(options)
+    if not options.cursor:
+        return _rank_as_of(NOW, state, selection, queries, options)
+    as_of = read_cursor(options.cursor).as_of
+    with state.rewound(as_of, selection) as earlier:
+        return _rank_as_of(as_of, state, earlier, queries, options)
+
+
+def _rank_as_of(
+    as_of: int, state: LiveState, selection: Selection, queries: list[Query], options: ListOptions
+) -> list[Ranking]:
+    catalogue = state.catalogue
+    histories, ignored = gather(state, queries, as_of)
     current = gather(state, queries)[0] if options.cursor else histories
     # With nothing to skip, the kernel's first k are the page.
     direct = not (options.offset or options.cursor or options.exclude or options.diversity or catalogue.groups)

@@ -35,6 +35,8 @@ ITEM = np.dtype(
         ("rewritten", np.bool_),
         # Nobody had liked it at training time.
         ("untried", np.bool_),
+        # Named, since copies leave padding undefined.
+        ("spare", np.uint32),
     ],
     align=True,
 )

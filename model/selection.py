@@ -52,7 +52,7 @@ class Selection:
         scanned = trained[:0] if self.thinning else trained
         self.pool = Pool(allowed, scanned, scanned_posted, novelty, self.rows, self.rows)
         self._events = events
-        self._lead(items, self.rows, self.rows)
+        self.lead(items, self.rows, self.rows)
 
     def follow(self, items: Array, events: Array) -> None:
         """Bring the leaders up to date. Only an item with a new event can have overtaken another."""
@@ -60,9 +60,9 @@ class Selection:
             touched = items["target"][events["item"][self._events :]]
             self._events = len(events)
             touched = touched[self.pool.allowed[touched]]
-            self._lead(items, np.union1d(self.pool.trending, touched), np.union1d(self.pool.popular, touched))
+            self.lead(items, np.union1d(self.pool.trending, touched), np.union1d(self.pool.popular, touched))
 
-    def _lead(self, items: Array, trending: Ints, popular: Ints) -> None:
+    def lead(self, items: Array, trending: Ints, popular: Ints) -> None:
         self.pool = self.pool._replace(
             trending=trending[best_first(items, trending, items["trend"][trending, TRENDING], _LEADERS)],
             popular=popular[best_first(items, popular, items["likes"][popular], _LEADERS)],

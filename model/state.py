@@ -1,6 +1,8 @@
 """The live state: a bundle plus the writes that came after it, in this process's memory."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from copy import copy
 
 import numpy as np
 
@@ -22,6 +24,7 @@ from model.signals import Context
 # Filters are remembered while their masks take no more than this many items in all.
 _REMEMBERED_ITEMS = 4_000_000
 _REMEMBERED_FILTERS = 256
+_REWOUND_EVENTS = 2000
 
 
 class LiveState:
@@ -104,6 +107,18 @@ class LiveState:
         self._selections[key] = selection
         selection.follow(catalogue.items, self.activity.events)
         return selection
+
+    @contextmanager
+    def rewound(self, sequence: int, selection: Selection) -> Iterator[Selection]:
+        """For a moment, popularity as it stood at that place in the store, so that later pages continue the first."""
+        items, recent, context = self.catalogue.items, self.activity.events[-_REWOUND_EVENTS:], self.context
+        try:
+            with self.popularity.without(items, recent[recent["sequence"] > sequence]):
+                self.context, earlier = self._new_context(), copy(selection)
+                earlier.lead(items, selection.pool.trending, selection.pool.popular)
+                yield earlier
+        finally:
+            self.context = context
 
     def item(self, item_id: str) -> Item | None:
         """Follows aliases. None if the item is unknown or deleted."""

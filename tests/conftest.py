@@ -6,6 +6,8 @@ import pytest
 from model.versions import open_version, publish
 from tests.shop import make_shop
 
+pytest_plugins = ["tests.demo_fixtures"]
+
 
 @pytest.fixture(scope="session")
 def data_dir():

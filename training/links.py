@@ -32,9 +32,9 @@ def fit_links(offsets: Array, liked: Ints, neighbours: Ints, similarities: Float
     sources, targets = pairs((audience + 5.0) ** -0.5 * history**-0.5), pairs((audience + 5.0) ** -0.5)
     together = _top_products(sources.T.tocsr(), targets, TOGETHER, luck)
 
-    step = _steps(*(table[:, :_STEP] for table in together)) + _steps(neighbours, similarities**2)
+    step = _steps(together[0][:, :_STEP], together[1][:, :_STEP]) + _steps(neighbours, similarities**2)
     two = _top_products(step, step, WALKS, luck)
-    onward = sparse.eye_array(items, dtype=np.float32, format="csr") + step / 2
+    onward = _steps(np.arange(items, dtype=np.int32)[:, None], np.ones((items, 1), np.float32)) + step / 2
     return Links(*together, *_top_products(_steps(*two), onward, WALKS, luck))
 
 

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from model.arrays import Ints, Mask
 from model.bundle import Bundle
@@ -30,14 +29,15 @@ _CHECKED_CELLS = 200_000_000
 def hold_out(dataset: Dataset, seed: int) -> Mask:
     """The latest tenth where most rows are dated, else a random tenth."""
     user, time = dataset.user, dataset.time
+    random: Mask = at_random(user, dataset.item, _SHARES, seed) == 1
     if time is None or 2 * dataset.interactions["timestamp"].null_count() >= len(user):
-        return np.asarray(at_random(user, dataset.item, _SHARES, seed) == 1)
+        return random
     later: Mask = by_time(time, _SHARES) == 1
     if len(np.intersect1d(user[later], user[~later])) >= _RETURNING:
         return later
     later = by_user_time(user, time, _SHARES, seed) == 1
     # Where each user's rows share one moment, such as a single order, time cannot split them.
-    return later if later.mean() >= _SHARES[1] / 4 else at_random(user, dataset.item, _SHARES, seed) == 1
+    return later if later.mean() >= _SHARES[1] / 4 else random
 
 
 def hidden_pairs(seen: Timelines, items: int, repeats: bool) -> Pairs:
@@ -51,7 +51,8 @@ def held_out_targets(dataset: Dataset, seen: Timelines, later: Timelines, repeat
     eligible = dataset.listed & [item.available for item in dataset.items]
     possible = eligible[later.item] & (np.diff(seen.offsets) > 0)[later.user]
     liked = pair_matrix(later.user[possible], later.item[possible], len(dataset.user_ids), len(eligible))
-    return sparse.csr_array(liked > hidden_pairs(seen, len(eligible), repeats), dtype=np.float32)
+    user, item = (liked > hidden_pairs(seen, len(eligible), repeats)).nonzero()
+    return pair_matrix(user, item, *liked.shape)
 
 
 def figures(bundle: Bundle, seen: Timelines, targets: Pairs, choice: Choice, config: Config) -> dict[str, Any]:
@@ -67,7 +68,7 @@ def figures(bundle: Bundle, seen: Timelines, targets: Pairs, choice: Choice, con
     queries = [Query(bundle.user_ids[user], options=options) for user in users.tolist()]
     served = np.full((len(users), TOP), -1, np.int32)
     for line, ranking in zip(served, recommend(state, queries), strict=True):
-        line[: len(ranking.ids)] = [bundle.item_ids.get(item_id) for item_id in ranking.ids]
+        line[: len(ranking.ids)] = [state.catalogue.row_named(item_id) for item_id in ranking.ids]
 
     liked = pair_matrix(seen.user, seen.item, *targets.shape)
     hidden, liking = hidden_pairs(seen, len(allowed), config.repeats)[users], log.weight > 0

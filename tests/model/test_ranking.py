@@ -61,14 +61,14 @@ def test_the_order_does_not_depend_on_k_or_offset(state, user, diversity):
     assert [item for page in pages for item in page] == whole.ids
 
 
-def test_a_cursor_survives_clicks(state):
-    unseen, shown, cursor = set(ids(state, "user-2", k=1000)), [], None
+def test_a_cursor_continues_the_first_order_through_clicks(state):
+    unseen, shown, cursor = ids(state, "user-2", k=1000), [], None
     while (page := ranking(state, "user-2", k=25, cursor=cursor)).ids:
         shown += page.ids
-        write(state, event("user-2", page.ids[0]))
+        write(state, event("user-2", page.ids[0]), event("other", unseen[-len(shown)]))
         if (cursor := page.cursor) is None:
             break
-    assert sorted(shown) == sorted(unseen)
+    assert shown == unseen
 
 
 @pytest.mark.parametrize("cursor", ["x", "AAAA", "é", "AAAAAAAAAAAFAA"])

@@ -75,7 +75,7 @@ def collect(state: LiveState, users: Ints, targets: Pairs, repeats: bool, keep_a
         wanted = np.isin(pairs, line.astype(np.int64) * len(items) + items["target"][item]) & present
         sizes, counts = present.sum(axis=1, dtype=np.int32), np.bincount(line, minlength=len(batch)).astype(np.int32)
         lists = Lists(scored.inputs, sizes, wanted, batch, counts)
-        parts.append(lists.take(sizes > 0 if keep_all else wanted.any(axis=1)))
+        parts.append(lists.take(np.flatnonzero(sizes if keep_all else wanted.sum(axis=1))))
     return joined(parts)
 
 
