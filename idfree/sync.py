@@ -33,7 +33,6 @@ class Columns(NamedTuple):
 
     fields: set[str]
     attributes: set[str]
-    pictures: bool
 
 
 @dataclass
@@ -94,13 +93,12 @@ def _plan(
     for row, (item, old) in enumerate(zip(tables.items, current, strict=True)):
         if old is None and precomputed and not features:
             raise InputError(f"item {item.id!r} is new, and this model needs --features {'=F, '.join(precomputed)}=F")
-        thumbnail = content.thumbnails[row] or None
-        new = ItemWrite(item, {}, {}, thumbnail, time.time())
+        new = ItemWrite(item, {}, {}, content.thumbnails[row] or None, time.time())
         if old:
             new.item = _completed(item, old.item, columns)
             new.features = {name: vector for name, vector in old.features.items() if name in sources}
-            if thumbnail is None and (tables.images[row] or not columns.pictures):
-                new.thumbnail = old.thumbnail
+            # A picture that cannot be found today is no reason to lose it.
+            new.thumbnail = new.thumbnail or old.thumbnail
         for name, matrix in content.features.items():
             _set_vector(new, name, matrix[row])
         differs = {
@@ -137,7 +135,7 @@ def _columns(tables: Tables, summary: Summary) -> Columns:
     fields = {name for name in _OPTIONAL_FIELDS if name in roles or any(getattr(item, name) for item in tables.items)}
     if roles & {"available", "stock", "published"}:
         fields.add("available")
-    return Columns(fields, {name for item in tables.items for name in item.attributes}, any(tables.images))
+    return Columns(fields, {name for item in tables.items for name in item.attributes})
 
 
 def _completed(item: Item, old: Item, columns: Columns) -> Item:
@@ -163,7 +161,7 @@ def _encode(
     writes: dict[int, ItemWrite], tables: Tables, source: dict[str, FeatureSource], config: EncoderConfig, device: str
 ) -> None:
     (modality,) = source
-    images = [tables.images[row] if modality == "image" and write.thumbnail else None for row, write in writes.items()]
+    images = [tables.images[row] if modality == "image" else None for row in writes]
     some = replace(tables, items=[write.item for write in writes.values()], images=images)
     if writes:
         vectors = encode_content(some, {}, config, device, source).features[modality]

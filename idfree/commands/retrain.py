@@ -68,6 +68,7 @@ def _round(arguments: argparse.Namespace, settings: dict[str, Any], done: object
     """Returns a mark of the data that it saw. A round whose mark is `done` has nothing to learn."""
     from idfree.retrain import retrain
     from idfree.sync import sync
+    from model.events import EventRules
     from model.versions import open_version, prune, training_lock
     from service.store import open_folder_store
     from training.files.read import read_tables
@@ -76,7 +77,10 @@ def _round(arguments: argparse.Namespace, settings: dict[str, Any], done: object
     with training_lock(models), open_folder_store(models, arguments.store) as store:
         active, export = open_version(models), None
         if arguments.interactions or arguments.items:
-            tables, summary = read_tables(arguments.interactions, arguments.items, file_options(arguments))
+            rules = EventRules.model_validate(active.manifest.config | settings)
+            tables, summary = read_tables(
+                arguments.interactions, arguments.items, file_options(arguments), rules, active.item_ids
+            )
             print(summary, file=sys.stderr)
             export = tables.interactions if arguments.interactions else None
             if arguments.items:

@@ -28,7 +28,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.items is None or arguments.interactions:
         raise InputError("sync takes --items alone; `idfree retrain --interactions` adds interactions")
     bundle = open_version(arguments.models)
-    tables, summary = read_tables(None, arguments.items, file_options(arguments))
+    tables, summary = read_tables(None, arguments.items, file_options(arguments), known_ids=bundle.item_ids)
     print(summary, file=sys.stderr)
     options = {name: getattr(arguments, name) for name in ("device", "prune", "force", "dry_run")}
     with open_folder_store(arguments.models, arguments.store) as store:
