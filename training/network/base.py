@@ -18,7 +18,7 @@ from training.network.graph import Graph, inverse_root
 @dataclass
 class Inputs:
     liked: Graph
-    # In the order of their names.
+    # Text first, then by name.
     features: Features
     # [items, k], best first, -1 where there is none.
     neighbours: Tensor

@@ -63,5 +63,4 @@ PAPER: dict[str, Any] = {
     "batch_size": 4096,
     "learning_rate": 0.01,
     "max_epochs": 12,
-    "patience": 3,
 }

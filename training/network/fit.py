@@ -9,12 +9,14 @@ from torch import Tensor
 from tqdm import tqdm
 
 from model.arrays import Array, Features, Floats, Ints
+from model.devices import resolve_device
 from model.errors import InputError
 from model.placement import NEIGHBOUR_WEIGHTS
 from training.network.base import Inputs, Network, to_numpy
 from training.network.config import NetworkConfig
 from training.network.full import FullNetwork
 from training.network.graph import Graph
+from training.network.peers import agreed, average_gradients, rank_and_size
 from training.network.precomputed import PrecomputedNetwork
 from training.network.validation import Validation
 
@@ -68,6 +70,8 @@ def fit_network(
             network.fit_reductions()
         else:
             _load(network, weights)
+        for tensor in network.state_dict().values():
+            agreed(tensor)
         held_out = Validation(inputs.liked, pairs(*validation)) if validation and len(validation[0]) else None
         curve, best_epoch = _train(network, config.max_epochs if epochs is None else epochs, held_out)
         with torch.no_grad():
@@ -80,19 +84,11 @@ def fit_network(
     return Encodings(items, fold_in, stored, placement, network.portable_weights(), curve, best_epoch)
 
 
-def resolve_device(name: str) -> torch.device:
-    if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    usable = ["cpu", *(f"cuda:{number}" for number in range(torch.cuda.device_count()))]
-    if (name if name != "cuda" else "cuda:0") not in usable:
-        raise InputError(f"device {name!r} is not available: choose from auto, {', '.join(usable)}")
-    return torch.device(name)
-
-
 def _chosen(features: Features, modality: str | None) -> Features:
     if modality is not None and modality not in features:
         raise InputError(f"modality={modality}: the items have {', '.join(features) or 'no features'}")
-    return {name: features[name] for name in sorted(features) if modality in (None, name)}
+    names = sorted(features, key=lambda name: (name != "text", name))
+    return {name: features[name] for name in names if modality in (None, name)}
 
 
 def _load(network: Network, weights: dict[str, Array]) -> None:
@@ -109,6 +105,9 @@ def _train(network: Network, epochs: int, validation: Validation | None) -> tupl
     """Leave the network with the weights of the epoch that this returns, after the curve."""
     if not epochs or not network.steps():
         return [], 0
+    rank, processes = rank_and_size()
+    if rank:
+        torch.manual_seed(network.config.seed + (rank << 16))
     optimiser, parameters = network.optimiser(), [each for each in network.parameters() if each.requires_grad]
     averaged = [parameter.detach().clone() for parameter in parameters]
     curve: list[dict[str, float]] = []
@@ -116,9 +115,10 @@ def _train(network: Network, epochs: int, validation: Validation | None) -> tupl
     with tqdm(total=epochs * network.steps(), desc="Network", unit="step", delay=1, leave=False) as progress:
         for epoch in range(1, epochs + 1):
             start, total = time.perf_counter(), torch.zeros((), device=network.device)
-            for loss in _in_precision(network, network.losses(1)):
+            for loss in _in_precision(network, network.losses(1 / processes)):
                 optimiser.zero_grad()
                 loss.backward()  # type: ignore[no-untyped-call]
+                average_gradients(parameters)
                 optimiser.step()
                 for mean, parameter in zip(averaged, parameters, strict=True):
                     mean.lerp_(parameter.detach(), max(1 - network.averaging, 3 / (3 + step)))
@@ -132,7 +132,7 @@ def _train(network: Network, epochs: int, validation: Validation | None) -> tupl
                 with torch.no_grad(), _precision(network):
                     curve[-1]["recall@20"], holds_up = validation.check(network.encode())
                 _swap(parameters, averaged)
-            if not validation or holds_up:
+            if not validation or agreed(torch.tensor(int(holds_up))):
                 best, best_epoch = [mean.clone() for mean in averaged], epoch
             if epoch - best_epoch >= network.config.patience:
                 break

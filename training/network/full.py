@@ -17,6 +17,7 @@ from training.network.base import Inputs, Network, Vectors, to_numpy
 from training.network.config import NetworkConfig
 from training.network.graph import Graph, edge_products, inverse_root, propagate
 from training.network.losses import alignment_loss, bpr_loss, softmax_loss
+from training.network.peers import agreed
 from training.network.similarity import similarity_graph, summed
 
 _REDRAWS = 4
@@ -59,7 +60,7 @@ class FullNetwork(Network):
         )
         with torch.autocast(self.device.type, enabled=False):
             items = position.graph_positions(position.item_operator(self.liked, similar), self.sizes[1], 2, self.device)
-        return torch.cat([self.liked.averaging() @ items, items]) * position.DIMENSIONS**0.5
+        return agreed(torch.cat([self.liked.averaging() @ items, items])) * position.DIMENSIONS**0.5
 
     @cached_property
     def static_graph(self) -> Graph:
@@ -103,9 +104,8 @@ class FullNetwork(Network):
         return embeddings, fused if self.ids is None else fused + self.ids
 
     def adapted(self, graph: Graph, embeddings: Sequence[Tensor]) -> Graph:
-        """Eq. 7: scale each similarity edge by the text at its start and the image (last in name order) at its end."""
-        text = self.modalities.index("text") if "text" in self.modalities else 0
-        starts, ends = self.edge_maps[0](embeddings[text]), self.edge_maps[1](embeddings[text - 1])
+        """Eq. 7: scale each similarity edge by the text at its start and the image at its end."""
+        starts, ends = self.edge_maps[0](embeddings[0]), self.edge_maps[1](embeddings[-1])
         similar = ((graph.rows < self.sizes[0]) == (graph.columns < self.sizes[0])).nonzero().ravel()
         weights = edge_products(graph.keep(similar), starts.relu().float(), ends.relu().float()).sigmoid()
         return graph.weighted(graph.values * torch.ones_like(graph.values).index_copy(0, similar, weights))

@@ -4,12 +4,15 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from training.network.graph import Graph, inverse_root
 
 Operator = Callable[[Tensor], Tensor]
 
 DIMENSIONS = 256
+# A small catalogue gets fewer: with one for each item, a position would be an id by another name.
+ITEMS_A_DIMENSION, FEWEST_DIMENSIONS = 8, 32
 # Added to each item's count, so that a pair of rare items does not pass for a strong pattern.
 DEGREE_PRIOR = 5.0
 SIMILARITY_WEIGHT = 0.09
@@ -52,8 +55,10 @@ def leading_eigenvectors(
 
 def graph_positions(operator: Operator, items: int, layers: int, device: torch.device) -> Tensor:
     """Coordinates [items, DIMENSIONS] whose inner products are the leading part of `layers` rounds of propagation."""
-    values, vectors = leading_eigenvectors(operator, items, DIMENSIONS, device)
-    return _unit_scale(vectors.mul_((values / values[0].clamp(min=1e-12)) ** (layers / 2)))
+    count = min(max(items // ITEMS_A_DIMENSION, FEWEST_DIMENSIONS), DIMENSIONS)
+    values, vectors = leading_eigenvectors(operator, items, count, device)
+    vectors = _unit_scale(vectors.mul_((values / values[0].clamp(min=1e-12)) ** (layers / 2)))
+    return vectors if count == DIMENSIONS else F.pad(vectors, (0, DIMENSIONS - count))
 
 
 def propagated(operator: Operator, content: Tensor, layers: int) -> Tensor:

@@ -21,13 +21,12 @@ from training.network.views import STATISTICS, TrainingView, View, training_view
 
 CONTENT_DIMENSIONS = 256
 HIDDEN = 256
-STEPS = 25
-PAIRS_FOR_A_STEP = 200
+# An epoch has a step for every so many pairs, within these bounds.
+PAIRS_FOR_A_STEP, FEWEST_STEPS, MOST_STEPS = 2_500, 3, 25
 # A step reads at most this many pairs a user, and about this many for each place in the batch.
 LONGEST_HISTORY, MEAN_HISTORY = 512, 24
 MODALITY_DROPOUT = 0.1
 ALIGNMENT_WEIGHT, ALIGNED_ITEMS = 0.02, 512
-GAIN, POSINIT, USERW = 1.0, 0.0, 0.5
 _BLOCK = 16_384
 
 
@@ -55,7 +54,7 @@ class PrecomputedNetwork(Network):
                 *self.gates[2].parameters(),
             ):
                 parameter.zero_()
-            self.position_map.weight.mul_(POSINIT)[:width] = torch.eye(width, 2 * position.DIMENSIONS)
+            self.position_map.weight.zero_()[:width] = torch.eye(width, 2 * position.DIMENSIONS)
             self.content_map.weight[:width, :width] = 0.1 * torch.eye(width)
             self.content_map.weight[width:] *= 8
         self.to(self.device)
@@ -78,6 +77,10 @@ class PrecomputedNetwork(Network):
     @cached_property
     def views(self) -> list[TrainingView]:
         return training_views(self.inputs, self.content, self.config, self.whole)
+
+    @cached_property
+    def turns(self) -> Iterator[TrainingView]:
+        return cycle(self.views)
 
     def optimiser(self) -> torch.optim.Optimizer:
         rate = self.config.learning_rate
@@ -104,14 +107,14 @@ class PrecomputedNetwork(Network):
         around_share = NEIGHBOUR_SHARE + gates[:, 1:2] * self.config.adaptive_graph
         mixed = torch.addcmul(own * own_share.to(dtype), around, around_share.to(dtype))
         mapped = self.position_map(torch.cat([mixed, around], dim=1))
-        mapped = mapped + self.content_map(torch.cat([content * GAIN / width**0.5, statistics], dim=1))
+        mapped = mapped + self.content_map(torch.cat([content / width**0.5, statistics], dim=1))
         direct, hidden = mapped.split([width, HIDDEN], dim=1)
         correction, lengths = (self.output(hidden.relu()).float() * DAMPING).split([width, 2], dim=1)
         direction, lengths = F.normalize(direct + correction), (gates[:, 2:] + lengths).exp()
         return direction * lengths[:, :1], direction * lengths[:, 1:]
 
     def steps(self) -> int:
-        return min(STEPS, math.ceil(len(self.liked.rows) / PAIRS_FOR_A_STEP)) if self.views else 0
+        return min(max(len(self.liked.rows) // PAIRS_FOR_A_STEP, FEWEST_STEPS), MOST_STEPS) if self.views else 0
 
     def losses(self, share: float) -> Iterator[Tensor]:
         # Each item is drawn as a negative with this chance, independently.
@@ -119,7 +122,7 @@ class PrecomputedNetwork(Network):
         chance = (weights * self.config.negatives / weights.sum()).clamp(max=1)
         if len(chance) <= self.config.negatives:
             chance.fill_(1)
-        for view in islice(cycle(self.views), self.steps()):
+        for view in islice(self.turns, self.steps()):
             yield self._loss(view, chance, math.ceil(self.config.batch_size * share))
 
     def _loss(self, view: TrainingView, chance: Tensor, batch_size: int) -> Tensor:
@@ -152,7 +155,7 @@ class PrecomputedNetwork(Network):
         else:
             terms = F.softplus(log_sum_exp(logits).index_select(0, targets.rows) - positive)
         # Between counting every pair and every user alike.
-        weights = targets.counts[targets.rows] ** -USERW
+        weights = targets.counts[targets.rows] ** -0.5
         loss = (terms * weights).sum() / weights.sum()
         if self.config.alignment:
             some = torch.randperm(len(items), device=self.device)[:ALIGNED_ITEMS]

@@ -17,6 +17,7 @@ from training.network import position
 from training.network.base import Inputs
 from training.network.config import NetworkConfig
 from training.network.graph import Graph
+from training.network.peers import agreed
 
 MOST_VIEWS = 5
 # Large data needs fewer views to reach this many targets.
@@ -109,7 +110,7 @@ def _positions(
 ) -> Tensor:
     if config.position == "graph":
         positions = position.graph_positions(operator, items, config.L, device)
-        return (positions if whole is None else position.align(positions, whole.positions)).half()
+        return (agreed(positions) if whole is None else position.align(positions, whole.positions)).half()
     # The modalities take turns, so that the leading columns are each one's leading components.
     columns = torch.zeros(items, position.DIMENSIONS, device=device)
     for number, reduced in enumerate(content):

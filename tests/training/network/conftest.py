@@ -37,7 +37,7 @@ class Shop:
 
     def inputs(self):
         liked = Graph.of(torch.tensor(self.user), torch.tensor(self.item), (self.users, len(self.item_kind)))
-        return Inputs(liked, dict(sorted(self.features.items())), *map(torch.tensor, nearest(self.content(), 20)))
+        return Inputs(liked, self.features, *map(torch.tensor, nearest(self.content(), 20)))
 
     def matrix(self):
         liked = np.zeros((self.users, len(self.item_kind)))

@@ -193,7 +193,7 @@ def test_wrong_settings_name_their_cause(shop):
     with pytest.raises(InputError, match="device 'cuda:99' is not available"):
         shop.fit(device="cuda:99")
     weights = shop.fit(epochs=0).weights
-    with pytest.raises(InputError, match="trained on image, text, and these items have text"):
+    with pytest.raises(InputError, match="trained on text, image, and these items have text"):
         shop.fit(modality="text", weights=weights)
     with pytest.raises(InputError, match="another recipe"):
         shop.fit("paper", weights=weights)
