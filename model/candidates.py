@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from model.arrays import Array, Floats, Ints
-from model.compiled import lean, row_dot
+from model.compiled import lean, prefetch, row_dot
 from model.records import Encodings, Links
 from model.selection import Pool
 
@@ -17,9 +17,11 @@ FOLLOWED = 100
 COMPARED = 12
 
 # Bits of `Scratch.flags`.
-HIDDEN, CHOSEN, TOUCHED = 1, 2, 4
+HIDDEN, CHOSEN = 1, 2
 # Columns of `Scratch.marks`: how strongly the history points at an item, by each kind of link, and its own weight.
-BY_TOGETHER, BY_NEAR, OWN, BY_WALK, BY_TOGETHER_MOST = range(5)
+BY_TOGETHER, BY_NEAR, OWN, BY_WALK, BY_TOGETHER_MOST, _LAST_TOUCH = range(6)
+_MARKS = 8
+_LEFT_OUT = np.float32(-np.inf)
 
 
 class Scratch(NamedTuple):
@@ -38,15 +40,16 @@ class Scratch(NamedTuple):
     recent: Floats
 
 
-def new_scratch(items: int, groups: int, encodings: Encodings) -> Scratch:
+def new_scratch(items: int, groups: int, encodings: Encodings, links: Links) -> Scratch:
+    touches = FOLLOWED * (1 + encodings.neighbours.shape[1] + links.together.shape[1] + links.walks.shape[1])
     return Scratch(
         np.zeros(items, np.uint8),
-        np.zeros((items, 5), np.float32),
+        np.zeros((items, _MARKS), np.float32),
         np.zeros(groups + 1, np.bool_),
         np.zeros(items, np.int32),
-        np.zeros(items + 1, np.int32),
-        np.zeros(items + 1, np.int32),
-        np.zeros(max(items + 1, MAX_CANDIDATES), np.float32),
+        np.zeros(touches, np.int32),
+        np.zeros(max(items, touches) + 1, np.int32),
+        np.zeros(max(items, touches), np.float32),
         np.zeros(MAX_CANDIDATES, np.int32),
         np.zeros(encodings.content.shape[1], np.float32),
         np.zeros((COMPARED, encodings.vectors.shape[1]), np.float32),
@@ -63,11 +66,17 @@ def hide(scratch: Scratch, items: Array, rows: Ints, hidden: bool) -> None:
 
 
 @lean
-def _touch(flags: Array, touched: Ints, count: int, row: int) -> int:
-    touched[count] = row
-    count += not flags[row] & TOUCHED
-    flags[row] |= TOUCHED
-    return count
+def _mark(scratch: Scratch, count: int, column: int, rows: Ints, strengths: Floats, weight: np.float32) -> int:
+    """Add one item's links to a column of `marks`, and list their rows in `touched`, repeats and all."""
+    marks, touched = scratch.marks, scratch.touched[count:]
+    for link in range(len(rows)):
+        row, strength = np.uint32(rows[link]), weight * strengths[link]
+        touched[link] = row
+        marks[row, column] += strength
+        marks[row, _LAST_TOUCH] = count + link
+        if column == BY_TOGETHER:
+            marks[row, BY_TOGETHER_MOST] = max(marks[row, BY_TOGETHER_MOST], strength)
+    return count + len(rows)
 
 
 @lean
@@ -75,35 +84,33 @@ def spread(
     scratch: Scratch, base: Encodings, posted: Encodings, links: Links, items: Array, liked: Ints, weights: Floats
 ) -> int:
     """Follow the history's links into `marks`; return how many rows were `touched`."""
-    flags, marks, touched, count = scratch.flags, scratch.marks, scratch.touched, 0
+    count = 0
+    for source in liked[:COMPARED]:
+        prefetch(base.neighbours, source)
+        prefetch(base.similarities, source)
+        prefetch(links.together, source)
+        prefetch(links.together_weights, source)
+        prefetch(links.walks, source)
+        prefetch(links.walk_weights, source)
+        prefetch(base.vectors, source)
+        prefetch(base.content, source)
     for place in range(min(len(liked), FOLLOWED)):
         source, weight, slot = liked[place], weights[place], items[liked[place]]["slot"]
-        count = _touch(flags, touched, count, source)
-        marks[source, OWN] = weight
+        scratch.marks[source, OWN], scratch.marks[source, _LAST_TOUCH], scratch.touched[count] = weight, count, source
         neighbours = base.neighbours[source] if slot < 0 else posted.neighbours[slot]
         similarities = base.similarities[source] if slot < 0 else posted.similarities[slot]
-        for link in range(len(neighbours)):
-            count = _touch(flags, touched, count, neighbours[link])
-            marks[neighbours[link], BY_NEAR] += weight * similarities[link]
-        if source >= len(links.together):
-            continue
-        for link in range(links.together.shape[1]):
-            row, strength = links.together[source, link], weight * links.together_weights[source, link]
-            count = _touch(flags, touched, count, row)
-            marks[row, BY_TOGETHER] += strength
-            marks[row, BY_TOGETHER_MOST] = max(marks[row, BY_TOGETHER_MOST], strength)
-        for link in range(links.walks.shape[1]):
-            count = _touch(flags, touched, count, links.walks[source, link])
-            marks[links.walks[source, link], BY_WALK] += weight * links.walk_weights[source, link]
+        count = _mark(scratch, count + 1, BY_NEAR, neighbours, similarities, weight)
+        if source < len(links.together):
+            count = _mark(scratch, count, BY_TOGETHER, links.together[source], links.together_weights[source], weight)
+            count = _mark(scratch, count, BY_WALK, links.walks[source], links.walk_weights[source], weight)
     return count
 
 
 @lean
 def clear(scratch: Scratch, touched: int, chosen: int) -> None:
     for row in scratch.touched[:touched]:
-        scratch.flags[row] = 0
-        for column in range(5):
-            scratch.marks[row, column] = 0
+        for column in range(_MARKS):
+            scratch.marks[np.uint32(row), column] = 0
     for row in scratch.chosen[:chosen]:
         scratch.flags[row] = 0
 
@@ -125,16 +132,17 @@ def _take_first(scratch: Scratch, pool: Pool, items: Array, rows: Array, count: 
 
 
 @lean
-def _take_best(scratch: Scratch, pool: Pool, items: Array, size: int, count: int, wanted: int) -> int:
-    """Choose about the `wanted` best of `scratch.rows[:size]` by `scratch.values`.
+def _take_best(scratch: Scratch, pool: Pool, items: Array, rows: Ints, count: int, wanted: int) -> int:
+    """Choose about the `wanted` best of `rows` by `scratch.values`.
 
     A threshold found by bisection costs a few vectorised passes, far less than a partial sort.
     """
-    rows, values, most = scratch.rows, scratch.values[:size], wanted + wanted // 8
-    low, high = np.float32(np.inf), np.float32(-np.inf)
-    for value in values:
-        low, high = min(low, value), max(high, value)
-    above = size
+    size, values, most = len(rows), scratch.values, wanted + wanted // 8
+    low, high, above = np.float32(np.inf), _LEFT_OUT, 0
+    for place in range(size):
+        value = values[place]
+        low, high = min(low, value if value > _LEFT_OUT else np.float32(np.inf)), max(high, value)
+        above += value > _LEFT_OUT
     for _ in range(24):
         if above <= most:
             break
@@ -147,20 +155,28 @@ def _take_best(scratch: Scratch, pool: Pool, items: Array, size: int, count: int
             high = middle
     kept = 0
     for place in range(size):
-        rows[kept] = rows[place]
+        scratch.rows[kept] = rows[place]
         kept += values[place] >= low
-    return _take_first(scratch, pool, items, rows[:kept], count, most)
+    return _take_first(scratch, pool, items, scratch.rows[:kept], count, most)
 
 
 @lean
-def _scan(scratch: Scratch, base: Floats, posted: Floats, items: Array, rows: Ints, vector: Floats, own: bool) -> int:
-    """Score the unseen `rows` exactly, into `scratch.rows` and `values`. `own` rows are all posted, the others none."""
-    size = 0
-    for row in rows:
-        scratch.rows[size] = row
-        scratch.values[size] = row_dot(base, posted, row, items[row]["slot"] if own else -1, vector, 0, len(vector))
-        size += not scratch.flags[row] & HIDDEN
-    return size
+def _scan(scratch: Scratch, base: Floats, posted: Floats, items: Array, rows: Ints, vector: Floats, own: bool) -> None:
+    """Score the unseen `rows` exactly, into `scratch.values`. `own` rows are all posted, the others none."""
+    for place, row in enumerate(rows):
+        value = row_dot(base, posted, row, items[row]["slot"] if own else -1, vector, 0, len(vector))
+        scratch.values[place] = _LEFT_OUT if scratch.flags[row] & HIDDEN else value
+
+
+@lean
+def _weigh_links(scratch: Scratch, pool: Pool, touched: int) -> None:
+    """Put each touched row's strength in `scratch.values`, once."""
+    marks, flags, allowed = scratch.marks, scratch.flags, pool.allowed
+    for place in range(touched):
+        row = np.uint32(scratch.touched[place])
+        strength = marks[row, BY_WALK] + marks[row, BY_TOGETHER] + np.float32(0.1) * marks[row, BY_NEAR]
+        wanted = (marks[row, _LAST_TOUCH] == place) & (strength > 0) & allowed[row] & (flags[row] & HIDDEN == 0)
+        scratch.values[place] = strength if wanted else _LEFT_OUT
 
 
 @lean
@@ -179,20 +195,16 @@ def choose(
 ) -> int:
     """Fill `scratch.chosen`, and return how many there are."""
     count = _take_first(scratch, pool, items, retrieved, 0, BY_NETWORK)
-    size = _scan(scratch, base, posted, items, pool.scanned, vector, False)
-    count = _take_best(scratch, pool, items, size, count, BY_NETWORK)
+    _scan(scratch, base, posted, items, pool.scanned, vector, False)
+    count = _take_best(scratch, pool, items, pool.scanned, count, BY_NETWORK)
 
-    size, marks = 0, scratch.marks
-    for row in scratch.touched[:touched]:
-        strength = marks[row, BY_WALK] + marks[row, BY_TOGETHER] + np.float32(0.1) * marks[row, BY_NEAR]
-        scratch.rows[size], scratch.values[size] = row, strength
-        size += pool.allowed[row] & (strength > 0) & (not scratch.flags[row] & HIDDEN)
-    count = _take_best(scratch, pool, items, size, count, BY_LINKS)
+    _weigh_links(scratch, pool, touched)
+    count = _take_best(scratch, pool, items, scratch.touched[:touched], count, BY_LINKS)
 
     count = _take_first(scratch, pool, items, pool.trending, count, BY_TREND if dated else BY_POPULARITY)
     count = _take_first(scratch, pool, items, pool.popular, count, BY_POPULARITY)
     count = _take_first(scratch, pool, items, repeats, count, BY_REPEAT)
 
     count = _take_first(scratch, pool, items, retrieved_posted, count, pool.novelty)
-    size = _scan(scratch, base, posted, items, pool.scanned_posted, vector, True)
-    return _take_best(scratch, pool, items, size, count, pool.novelty)
+    _scan(scratch, base, posted, items, pool.scanned_posted, vector, True)
+    return _take_best(scratch, pool, items, pool.scanned_posted, count, pool.novelty)

@@ -5,11 +5,14 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic
 
 from model.arrays import Array, Floats
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_CACHE_LINE = 64
 # Reordering sums lets loops vectorise; NaN and infinity keep their meaning.
 _OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "arcp", "nsz"}, "error_model": "numpy", "cache": True}
 
@@ -21,6 +24,29 @@ def compiled(function: Function) -> Function:
 def lean(function: Function) -> Function:
     """For kernels that allocate nothing: without reference counts, a call costs no more than its arithmetic."""
     return cast(Function, numba.njit(**_OPTIONS | {"_nrt": False})(function))
+
+
+def _emit_prefetch(typing_context: Any, address: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        word, pointer = ir.IntType(32), ir.PointerType()
+        kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
+        function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+        # For reading, into every cache level, as data.
+        builder.call(function, [builder.inttoptr(arguments[0], pointer), word(0), word(3), word(1)])
+
+    return numba.void(numba.intp), emit
+
+
+_prefetch: Any = intrinsic(_emit_prefetch)
+
+
+@lean
+def prefetch(table: Array, row: int) -> None:
+    """Start loading a row. The tables outgrow the cache, so waiting for memory would be most of a request."""
+    if row < len(table):
+        start = np.intp(table.ctypes.data) + row * table.strides[0]
+        for line in range(start & -_CACHE_LINE, start + table.strides[0], _CACHE_LINE):
+            _prefetch(line)
 
 
 @lean

@@ -7,12 +7,14 @@ import numpy as np
 from model import ranker as signal
 from model.arrays import Array, Floats, Ints
 from model.candidates import BY_NEAR, BY_TOGETHER, BY_TOGETHER_MOST, BY_WALK, COMPARED, FOLLOWED, OWN, Scratch
-from model.compiled import add_row, lean, normalise, row_dot
+from model.compiled import add_row, lean, normalise, prefetch, row_dot
 from model.content import SCALE
-from model.records import TRENDS, Encodings
+from model.records import NEIGHBOURS, TRENDS, Encodings
 
 # Added to an item's likes where they divide, so that one event does not make a trend.
 _PRIOR_LIKES = np.float32(5)
+# How many candidates ahead their rows are fetched.
+_AHEAD = 6
 _ZERO, _ONE = np.float32(0), np.float32(1)
 
 
@@ -41,7 +43,7 @@ def fill_signals(
 ) -> None:
     """Fill `inputs[:, :count]`. Signals that need timestamps stay zero without them."""
     chosen = scratch.chosen[:count]
-    _from_network(inputs, scratch.recent, base.vectors, posted.vectors, items, chosen, vector, liked, context.dated)
+    _from_network(inputs, scratch.recent, base, posted.vectors, items, chosen, vector, liked, context.dated)
     _from_content(
         inputs, scratch.taste, base.content, posted.content, items, chosen, liked, weights, context.first_width
     )
@@ -53,7 +55,7 @@ def fill_signals(
 def _from_network(
     inputs: Floats,
     recent: Floats,
-    base: Floats,
+    tables: Encodings,
     posted: Floats,
     items: Array,
     chosen: Ints,
@@ -61,7 +63,7 @@ def _from_network(
     liked: Ints,
     dated: bool,
 ) -> None:
-    compared = min(len(liked), COMPARED)
+    base, compared = tables.vectors, min(len(liked), COMPARED)
     # Padded with the newest to a multiple of four, which are compared at once.
     for place in range(-(-compared // 4) * 4):
         row = liked[place if place < compared else 0]
@@ -71,6 +73,12 @@ def _from_network(
         normalise(recent[place])
     best = np.float32(-np.inf)
     for place in range(len(chosen)):
+        ahead = chosen[min(place + _AHEAD, len(chosen) - 1)]
+        prefetch(items, ahead)
+        prefetch(base, ahead)
+        prefetch(tables.content, chosen[place])
+        prefetch(tables.neighbours, chosen[place])
+        prefetch(tables.similarities, chosen[place])
         slot = items[chosen[place]]["slot"]
         values = base[chosen[place]] if slot < 0 else posted[slot]
         network, squares = _ZERO, np.float32(1e-12)
@@ -130,11 +138,11 @@ def _from_links(inputs: Floats, marks: Floats, base: Encodings, posted: Encoding
         neighbours = base.neighbours[row] if slot < 0 else posted.neighbours[slot]
         similarities = base.similarities[row] if slot < 0 else posted.similarities[slot]
         own = together = near = _ZERO
-        for link in range(len(neighbours)):
-            neighbour = np.uint32(neighbours[link])
-            own += similarities[link] * marks[neighbour, OWN]
-            together += similarities[link] * marks[neighbour, BY_TOGETHER]
-            near += similarities[link] * marks[neighbour, BY_NEAR]
+        for link in range(NEIGHBOURS):
+            neighbour, similarity = np.uint32(neighbours[link]), similarities[link]
+            own += similarity * marks[neighbour, OWN]
+            together += similarity * marks[neighbour, BY_TOGETHER]
+            near += similarity * marks[neighbour, BY_NEAR]
         inputs[signal.HISTORY_NEAR, place] = own
         inputs[signal.NEIGHBOURS_TOGETHER, place] = np.sqrt(together)
         inputs[signal.NEIGHBOURS_NEAR, place] = np.sqrt(near)

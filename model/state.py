@@ -152,7 +152,7 @@ class LiveState:
 
     def _new_scratch(self) -> Scratch:
         catalogue = self.catalogue
-        return new_scratch(len(catalogue.items), 2 * catalogue.groups, catalogue.base)
+        return new_scratch(len(catalogue.items), 2 * catalogue.groups, catalogue.base, self.links)
 
     def _new_context(self) -> Context:
         dated = self.bundle.manifest.newest_timestamp is not None
