@@ -62,7 +62,7 @@ def _rank_as_of(
     counts, families = scored.counts.tolist(), catalogue.items["family"]
     if direct:
         all_rows, all_scores = scored.rows.tolist(), scored.scores.astype(np.float64).round(5).tolist()
-        all_families = families.take(scored.rows, mode="clip").tolist()
+        all_families = families[scored.rows].tolist()
 
     rankings = []
     for query, count in enumerate(counts):

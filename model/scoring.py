@@ -65,7 +65,7 @@ def score_candidates(
     catalogue, size = state.catalogue, len(histories.vectors)
     kept = size if keep_inputs else 1
     scored = Scored(
-        np.empty((size, depth), np.int32),
+        np.zeros((size, depth), np.int32),
         np.zeros((size, depth), np.float32),
         np.zeros(size, np.int32),
         np.full((kept, MAX_CANDIDATES), -1, np.int32),

@@ -23,7 +23,7 @@ def build_index(vectors: Floats, queries: Floats, seed: int) -> Array:
     rng = np.random.default_rng(seed)
     queries = queries[rng.permutation(np.flatnonzero(queries.any(axis=1)))[:_QUERIES]]
     if len(vectors) > FLAT_UP_TO and len(queries):
-        exact = faiss.knn(queries, vectors, _TOP, faiss.METRIC_INNER_PRODUCT)[0]
+        exact = _exact_scores(vectors, queries)
         for index in _cheapest_first(vectors, rng):
             if found_share(index, vectors, queries, exact[:, -1]) >= RECALL:
                 return np.asarray(faiss.serialize_index(index))
@@ -40,6 +40,18 @@ def found_share(index: faiss.Index, vectors: Floats, queries: Floats, last_score
     return float(np.minimum(found.sum(axis=1), _TOP).mean() / _TOP)
 
 
+def _flat_index(dimensions: int) -> faiss.Index:
+    """For the heavy parts of a build, clustering and exact search: on the GPUs where faiss-gpu is installed."""
+    index = faiss.IndexFlatIP(dimensions)
+    return faiss.index_cpu_to_all_gpus(index) if faiss.get_num_gpus() else index
+
+
+def _exact_scores(vectors: Floats, queries: Floats) -> Floats:
+    index = _flat_index(vectors.shape[1])
+    index.add(vectors)
+    return np.asarray(index.search(queries, _TOP)[0])
+
+
 def _cheapest_first(vectors: Floats, rng: np.random.Generator) -> Iterator[faiss.Index]:
     size, dimensions = vectors.shape
     cells = 0 if size <= UNDIVIDED_UP_TO else 1 << round(np.log2(size**0.5))
@@ -50,11 +62,13 @@ def _cheapest_first(vectors: Floats, rng: np.random.Generator) -> Iterator[faiss
     layouts = [f"PQ{dimensions // width}x4fs" for width in widths]
     if cells:
         layouts = [f"IVF{cells},{coding}" for coding in (*(f"{layout}r" for layout in layouts), "SQ8")]
+    assigner = _flat_index(dimensions)
     for layout in layouts:
         index = faiss.index_factory(dimensions, f"RR{dimensions},{layout}", faiss.METRIC_INNER_PRODUCT)
         divided = faiss.try_extract_index_ivf(index)
         if divided:
             divided.cp.niter, divided.cp.min_points_per_centroid = _ITERATIONS, 1
+            divided.clustering_index = assigner
         index.train(sample)
         index.add(vectors)
         for probes in _PROBES if divided else [0]:

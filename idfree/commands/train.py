@@ -1,7 +1,12 @@
 import argparse
+import os
+from typing import TYPE_CHECKING
 
 from idfree.commands.options import add_training_options, load_dataset
 from idfree.commands.store_option import add_store_options
+
+if TYPE_CHECKING:
+    from model.bundle import Bundle
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -11,14 +16,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    if "WORLD_SIZE" not in os.environ:
+        _train_and_publish(arguments)
+        return
+    from training.network.peers import process_group
+
+    with process_group() as rank:
+        (_train if rank else _train_and_publish)(arguments)
+
+
+def _train(arguments: argparse.Namespace) -> "Bundle":
+    dataset, config = load_dataset(arguments, whole_store=True)
+    # Only now, so that wrong input is refused without waiting for torch.
+    from training.pipeline import train
+
+    return train(dataset, config)
+
+
+def _train_and_publish(arguments: argparse.Namespace) -> None:
     from model.versions import publish, training_lock
 
     with training_lock(arguments.models):
-        dataset, config = load_dataset(arguments, whole_store=True)
-        # Only now, so that wrong input is refused without waiting for torch.
-        from training.pipeline import train
-
-        bundle = train(dataset, config)
+        bundle = _train(arguments)
         version = publish(bundle, arguments.models, activate=not arguments.no_activate)
     validation = bundle.manifest.validation
     if validation["results"]:
