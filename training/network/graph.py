@@ -4,9 +4,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+
+from model.arrays import Array
+from model.compiled import compiled
 
 
 @dataclass(frozen=True)
@@ -132,7 +136,19 @@ class _EdgeProducts(torch.autograd.Function):
 
 
 def _edge_products(graph: Graph, starts: Tensor, ends: Tensor) -> Tensor:
-    """They are a sparse product's gradient by its values, for which torch has a kernel that copies no rows."""
-    with torch.enable_grad():
-        values = torch.zeros_like(graph.values, requires_grad=True)
-        return torch.autograd.grad(graph.weighted(values) @ ends.detach(), values, starts.detach())[0]
+    if starts.is_cuda:
+        return (starts[graph.rows] * ends[graph.columns]).sum(dim=1)
+    arrays = (tensor.detach().contiguous().numpy() for tensor in (graph.rows, graph.columns, starts, ends))
+    return torch.from_numpy(_row_products(*arrays))
+
+
+@compiled
+def _row_products(rows: Array, columns: Array, starts: Array, ends: Array) -> Array:
+    """On a CPU, gathering the rows first would take far longer than multiplying them."""
+    products = np.empty(len(rows), starts.dtype)
+    for edge in range(len(rows)):
+        start, end, total = starts[rows[edge]], ends[columns[edge]], starts.dtype.type(0)
+        for column in range(len(start)):
+            total += start[column] * end[column]
+        products[edge] = total
+    return products
