@@ -88,7 +88,7 @@ def list_rows(url: str, bundle: Bundle, seconds: int) -> Iterator[Row]:
     wrk(url, paths, 1)
     yield LISTS, wrk(url, paths, 2 * seconds)
     yield ALONE, wrk(url, paths, seconds, connections=1)
-    with paced(url, lambda client, _: client.call("POST", "/events", event()), 200) as writes:
+    with paced(url, lambda client, _: client.call("POST", "/events", event()), 200, connections=32) as writes:
         beside_writes = wrk(url, paths, seconds)
     yield "while 200 events/s arrive", beside_writes
     yield "those events", writes[0]

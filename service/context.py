@@ -12,6 +12,7 @@ from model.errors import InputError
 from service.access import Access, Role, require
 from service.batcher import Batcher
 from service.encoding.client import Encoders
+from service.event_writer import EventWriter
 from service.follower import Follower
 from service.journal import Journal
 from service.live import Live
@@ -36,6 +37,7 @@ class Service:
     live: Live
     follower: Follower
     batcher: Batcher
+    events: EventWriter
     encoders: Encoders
 
 

@@ -12,7 +12,15 @@ from service.encoding.client import Encoders
 from service.live import UNREACHABLE, Live, Loaded
 from service.logs import log
 from service.settings import Settings
-from service.store import Store, StoreUnavailable, emptied_message, open_store, remember_store, remembered_epoch
+from service.store import (
+    Store,
+    StoreReplaced,
+    StoreUnavailable,
+    emptied_message,
+    open_store,
+    remember_store,
+    remembered_epoch,
+)
 from service.store.replay import load_state
 from service.warming import warm_up
 
@@ -37,9 +45,10 @@ class Follower:
 
     async def start(self) -> None:
         """A store that is down may come back, but wrong options or no usable version end the service."""
+        self.wanted()
         await self.step()
         if self.live.loaded is None and self.refused:
-            raise InputError("; ".join(refused.reason for refused in self.refused.values()))
+            raise InputError(self.live.trouble)
 
     async def follow(self) -> None:
         while True:
@@ -66,7 +75,7 @@ class Follower:
         live = self.live
         try:
             if live.trouble:
-                if not await asyncio.to_thread(self.store_is_ours):
+                if not await asyncio.to_thread(self.probe):
                     live.report(emptied_message(self.url))
                     return
                 if not live.stale:
@@ -77,19 +86,29 @@ class Follower:
                 await self.choose_version()
         except StoreUnavailable as error:
             live.report(UNREACHABLE, error)
+        except StoreReplaced:
+            pass  # It happened during a load; the next step sees to it.
 
-    def store_is_ours(self) -> bool:
+    def probe(self) -> bool:
         self.store = self.store or open_store(self.url)
+        return self.is_ours(self.store.head().epoch)
+
+    def is_ours(self, epoch: str) -> bool:
+        """False for a store that was emptied, until it is restored or accepted."""
         known = remembered_epoch(self.settings.models, self.url)
         if known is None and self.live.loaded:
             known = self.live.loaded.position.epoch
-        return self.store.head().epoch == known or known is None
+        return known in (None, epoch)
+
+    def wanted(self) -> list[str]:
+        """The version to serve, then those to fall back on."""
+        models, named = self.settings.models, self.settings.version
+        # With none active, `open_version` raises the advice.
+        return [named] if named else activations(models) or [open_version(models).manifest.version]
 
     async def choose_version(self) -> None:
-        """Serve the active version or, if that is refused, the last one before it that loads. All workers agree."""
-        wanted = [self.settings.version] if self.settings.version else activations(self.settings.models)
-        if not wanted:
-            open_version(self.settings.models)  # Raises, with the advice.
+        """Serve the first wanted version that loads, so that all workers agree however late they started."""
+        wanted = self.wanted()
         self.refused = {version: refused for version, refused in self.refused.items() if version in wanted}
         serving = self.live.loaded.state.bundle.manifest.version if self.live.loaded else None
         for version in wanted:
@@ -98,28 +117,26 @@ class Follower:
             if version in self.refused and time.monotonic() < self.refused[version].at + RETRY_SECONDS:
                 continue
             try:
-                loaded = await asyncio.to_thread(self.load, version)
-            except StoreUnavailable:
+                self.live.adopt(await asyncio.to_thread(self.load, version))
+            except (StoreUnavailable, StoreReplaced):
                 raise
             except Exception as error:
                 self.refuse(version, error)
                 continue
-            if loaded:
-                self.refused.pop(version, None)
-                self.live.adopt(loaded)
-                log("serving", version=version)
-                gc.collect()
+            self.refused.pop(version, None)
+            log("serving", version=version)
+            gc.collect()
             return
+        if self.live.stale:
+            self.live.report("; ".join(self.refused[version].reason for version in wanted))
 
-    def load(self, version: str) -> Loaded | None:
+    def load(self, version: str) -> Loaded:
         assert self.store
-        if not self.store_is_ours():
-            return None
         bundle = open_version(self.settings.models, version)
         warm_up(bundle)
         state, position = load_state(bundle, self.store)
-        if not self.store_is_ours() or self.store.head().epoch != position.epoch:
-            return None
+        if not self.is_ours(position.epoch):
+            raise StoreReplaced
         remember_store(self.settings.models, self.url, position.epoch)
         return Loaded(self.store, state, position)
 

@@ -41,7 +41,9 @@ class Live:
         self.queue = Capacity("writes", limits.WAITING_WRITES)
 
     def adopt(self, loaded: Loaded) -> None:
-        self.loaded, self.stale = loaded, False
+        """Catch up first: were the store to fail now, a state that is behind would bring back what was deleted."""
+        store, state, position = loaded
+        self.loaded, self.stale = Loaded(store, state, catch_up(state, store, position)), False
         self.report(None)
 
     def report(self, trouble: str | None, cause: object = None) -> None:
@@ -52,14 +54,14 @@ class Live:
             else:
                 log("level with the store")
 
-    def current(self) -> LiveState:
-        """The state with every acknowledged write in it, unless there is `trouble`."""
+    def current(self, head: Position | None = None) -> LiveState:
+        """The state with every acknowledged write in it, unless there is `trouble`. A known `head` saves asking."""
         if self.loaded is None:
             raise Refusal(503, str(self.trouble))
         store, state, position = self.loaded
         if self.trouble is None:
             try:
-                if store.head() != position:
+                if (head or store.head()) != position:
                     self.loaded = Loaded(store, state, catch_up(state, store, position))
             except StoreUnavailable as error:
                 self.report(UNREACHABLE, error)
@@ -80,9 +82,9 @@ class Live:
             answer["degraded"] = True
         return answer
 
-    async def call(self, work: Callable[[Store], Result]) -> Result:
-        """Use the store from a thread."""
-        store, deadline = self.level().store, time.monotonic() + limits.QUEUE_SECONDS
+    async def call(self, work: Callable[[Store], Result], since: float | None = None) -> Result:
+        """Use the store from a thread, unless the work has waited too long `since` it was asked for."""
+        store, deadline = self.level().store, (since or time.monotonic()) + limits.QUEUE_SECONDS
 
         def in_time() -> Result:
             if self.trouble or time.monotonic() > deadline:
@@ -96,9 +98,11 @@ class Live:
                 log("the store failed", logging.ERROR, cause=error)
                 raise Refusal(503, f"{UNREACHABLE}, or is full; a write may or may not have been applied") from None
 
-    async def write(self, writes: Sequence[Write], expect: Mapping[str, int] = {}) -> Appended:
-        appended = await self.call(lambda store: store.append(writes, expect))
-        self.current()
+    async def write(
+        self, writes: Sequence[Write], expect: Mapping[str, int] = {}, since: float | None = None
+    ) -> Appended:
+        appended = await self.call(lambda store: store.append(writes, expect), since)
+        self.current(appended.position)
         if self.loaded and appended.position.epoch != self.loaded.position.epoch:
             raise Refusal(503, RELOADING)
         return appended

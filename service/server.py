@@ -85,9 +85,11 @@ class Supervisor:
                         raise ChildProcessError("a worker failed to start") from None
                     self.start_worker(number)
                     continue
-                if number in starting:
-                    if failure:
-                        raise InputError(failure)
+                if failure and number in starting:
+                    raise InputError(failure)
+                if failure:
+                    logs.log("a new worker cannot start", logging.ERROR, cause=failure)
+                elif number in starting:
                     starting.remove(number)
                     if not starting:
                         on_ready()

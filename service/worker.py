@@ -16,6 +16,7 @@ from service.batcher import Batcher
 from service.children import Assignment, Parent
 from service.context import Service
 from service.encoding.client import Encoders
+from service.event_writer import EventWriter
 from service.follower import Follower
 from service.front import Front
 from service.journal import Journal
@@ -30,11 +31,18 @@ KEEP_ALIVE_SECONDS = 75
 
 def assemble(assignment: Assignment) -> Service:
     settings, live, encoders = assignment.settings, Live(), Encoders(assignment.folder)
-    journal = Journal(
-        Metrics(assignment.folder / "metrics", ROUTES, assignment.worker, settings.workers), settings.access_log
+    metrics = Metrics(assignment.folder / "metrics", ROUTES, assignment.worker, settings.workers)
+    return Service(
+        settings,
+        assignment.started_at,
+        Access(settings),
+        Journal(metrics, settings.access_log),
+        live,
+        Follower(settings, live, encoders),
+        Batcher(live),
+        EventWriter(live),
+        encoders,
     )
-    follower = Follower(settings, live, encoders)
-    return Service(settings, assignment.started_at, Access(settings), journal, live, follower, Batcher(live), encoders)
 
 
 def http_server(service: Service) -> uvicorn.Server:

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import GaugeMetricFamily, InfoMetricFamily, Metric
 
-from model.versions import activations, list_versions
+from model.versions import active_version, list_versions
 from service.answers import Json
 from service.context import Operator, Service
 from service.errors import Refusal
@@ -29,8 +29,8 @@ async def ready(request: Request) -> Json:
     version = service.live.level().state.bundle.manifest.version
     if not service.follower.warmed.is_set():
         raise Refusal(503, "the encoders are loading")
-    encoders = "failing" if service.follower.encoder_trouble else "ready"
-    return Json({"status": "ready", "model": version, "encoders": encoders})
+    encoders = {"encoders": "failing"} if service.follower.encoder_trouble else {}
+    return Json({"status": "ready", "model": version, **encoders})
 
 
 @router.get("/model", response_model=dict[str, Any])
@@ -39,8 +39,8 @@ async def model(caller: Operator) -> Json:
     settings, live, follower = caller.service.settings, caller.service.live, caller.service.follower
     versions = await asyncio.to_thread(list_versions, settings.models)
     manifest = live.current().bundle.manifest
-    wanted = [settings.version] if settings.version else activations(settings.models)[:1]
-    refused = [{"version": name, "reason": why.reason} for name, why in follower.refused.items() if name in wanted]
+    wanted = settings.version or active_version(settings.models)
+    refused = [{"version": name, "reason": why.reason} for name, why in follower.refused.items() if name == wanted]
     answer = manifest.model_dump(mode="json", exclude={"files"}) | {
         "versions": [
             other.model_dump(mode="json", include=SUMMARY) | {"serving": other.version == manifest.version}

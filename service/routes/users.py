@@ -26,15 +26,17 @@ async def add_events(caller: Operator, request: Request) -> Json:
         Event(
             new.user_id,
             new.item_id,
-            now if new.timestamp is None else new.timestamp,
+            # A microsecond apart, so that the list keeps its order wherever events are sorted by time.
+            now + number * 1e-6 if new.timestamp is None else new.timestamp,
             new.event_type or "",
             new.rating,
             new.event_id,
         )
-        for new in posted
+        for number, new in enumerate(posted)
     ]
-    duplicates = len((await live.write(events)).duplicates)
-    state = live.current()
+    duplicates = await caller.service.events.write(events)
+    assert live.loaded
+    state = live.loaded.state
     items, types = dict.fromkeys(event.item_id for event in events), dict.fromkeys(event.event_type for event in events)
     answer: EventsWritten = {
         "accepted": len(events) - duplicates,

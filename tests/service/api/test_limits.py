@@ -94,3 +94,16 @@ def test_too_many_open_bodies_are_shed_and_the_room_comes_back(service):
         ok(service.client.get("/recommend/user-1"))
     padded = b'{"id": "roomy"}' + b" " * (31 << 20)
     eventually(lambda: service.client.post("/items", content=padded).status_code == 200)
+
+
+@pytest.mark.parametrize("charset", ["utf-8", "unicode_escape", "utf-16", "hex", "no-such"])
+@pytest.mark.parametrize("name", ["title", "categories", "attributes", "image", "\\ud800"])
+def test_a_form_in_any_charset_lets_no_surrogate_in(client, charset, name):
+    fields = {"id": unique("form"), name: '["\\ud800"]' if name == "categories" else "\\ud800"}
+    parts = [f'--b\r\nContent-Disposition: form-data; name="{key}"\r\n\r\n{text}\r\n' for key, text in fields.items()]
+    headers = {"Content-Type": f"multipart/form-data; boundary=b; charset={charset}"}
+    response = client.post("/items", content="".join(parts) + "--b--\r\n", headers=headers)
+    if response.status_code == 200:
+        assert ok(client.get(f"/items/{fields['id']}"))[name] == "\\ud800"
+    else:
+        refused(response)

@@ -1,11 +1,11 @@
 """What a caller sees while a part fails, and that the service mends itself."""
 
-import json
 import os
 import shutil
 import signal
 from contextlib import ExitStack
 
+import orjson
 import psutil
 import pytest
 
@@ -101,26 +101,37 @@ def test_an_emptied_store_asks_for_a_restore_and_gets_its_writes_back(shop, tmp_
     assert [row["item_id"] for row in ok(shop.client.get(f"/users/{user}"))["history"]] == ["item-3"]
 
 
-def test_a_flood_of_writes_is_shed_and_what_was_acknowledged_is_kept(shop):
-    user = unique("flood")
-    body = json.dumps({"user_id": user, "item_id": "item-1"}).encode()
+def post_at_once(shop, events):
+    """A request for each event, all of which the worker finds waiting when it wakes."""
     (worker,) = shop.worker_pids()
     with ExitStack() as stack:
-        wires = [stack.enter_context(wire(shop)) for _ in range(600)]
+        wires = [stack.enter_context(wire(shop)) for _ in events]
         for send, incoming in wires:
             send(head("/healthz"))
             read_answer(incoming)
-        os.kill(worker, signal.SIGSTOP)  # So that they all arrive at once.
-        for send, _ in wires:
+        os.kill(worker, signal.SIGSTOP)
+        for (send, _), body in zip(wires, map(orjson.dumps, events), strict=True):
             send(head("/events", f"Content-Length: {len(body)}", method="POST") + body)
         os.kill(worker, signal.SIGCONT)
-        statuses = [read_answer(incoming)[0] for _, incoming in wires]
+        return [read_answer(incoming) for _, incoming in wires]
+
+
+def test_a_flood_of_writes_is_shed_and_what_was_acknowledged_is_kept(shop):
+    user = unique("flood")
+    statuses = [status for status, _ in post_at_once(shop, [EVENT | {"user_id": user}] * 600)]
     assert {200, 429} <= set(statuses) <= {200, 429, 503}
     assert ok(shop.client.get(f"/users/{user}"))["count"] == statuses.count(200)
 
 
+def test_requests_that_share_an_append_each_learn_of_their_own_duplicates(shop):
+    users = [unique("sharer") for _ in range(30)]
+    answers = post_at_once(shop, [EVENT | {"user_id": user, "event_id": f"e{n % 10}"} for n, user in enumerate(users)])
+    stored = [shop.client.get(f"/users/{user}").status_code == 200 for user in users]
+    assert [answer["accepted"] for _, answer in answers] == stored and sum(stored) == 10
+
+
 def test_shutdown_finishes_the_requests_in_flight_and_leaves_no_process(shop):
-    body, children = json.dumps(EVENT).encode(), psutil.Process(shop.pid).children()
+    body, children = orjson.dumps(EVENT), psutil.Process(shop.pid).children()
     with wire(shop) as (send, incoming), wire(shop) as (send_idle, idle):
         send(head("/events", f"Content-Length: {len(body)}", "Expect: 100-continue", method="POST"))
         assert incoming.read(25) == b"HTTP/1.1 100 Continue\r\n\r\n"

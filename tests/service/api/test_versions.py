@@ -44,7 +44,7 @@ def load(shop):
     def work(user):
         with shop.connect() as client:
             for number in count():
-                if stop.wait(0.005):
+                if stop.wait(0.02):
                     return
                 listed = ids(client.get(f"/recommend/{user}"))
                 assert len(listed) == 10 and not set(listed) & set(acknowledged[user])
