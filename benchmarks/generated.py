@@ -31,7 +31,7 @@ def generated(items: int) -> Files:
         def draw_near(anchors: np.ndarray, section: np.ndarray) -> np.ndarray:
             """An item by appeal from each anchor's section. Sections are runs of rows."""
             low, high = (reach[np.searchsorted(section, section[anchors], side)] for side in ("left", "right"))
-            return np.minimum(np.searchsorted(reach, rng.uniform(low, high), "right") - 1, items - 1)
+            return np.searchsorted(reach[1:-1], rng.uniform(low, high), "right")
 
         activity = rng.lognormal(0, 1, items)
         user = np.repeat(

@@ -62,7 +62,7 @@ ROWS = {
 }
 # Recall@20 and NDCG@20 of idfree, and Recall@20 of the encoder alone.
 AMAZON_GOALS = {"baby": (0.112, 0.050, 0.090), "sports": (0.129, 0.059, 0.102), "clothing": (0.115, 0.053, 0.088)}
-ALS_GRID = {"factors": (4, 16, 64), "regularization": (0.1, 10.0, 100.0), "alpha": (1.0, 10.0)}
+ALS_GRID = {"factors": (16, 64), "regularization": (1.0, 100.0, 300.0, 1000.0), "alpha": (1.0, 10.0, 30.0)}
 
 
 def measure(row: Row, seed: int, settings: list[str]) -> Run:
@@ -167,7 +167,8 @@ def goals(name: str, runs: list[Run]) -> Iterator[tuple[str, str, bool]]:
         yield "the posted tenth takes 2% to 20% of top-20 places", f"{share:.1%}", 0.02 <= share <= 0.2
     elif name == "clothing-cold-users":
         ratio = average(runs, "figures", "cold_to_trained")
-        yield "within 5% of trained users", f"{ratio:.1%} of theirs", ratio >= 0.95
+        ratios = ", ".join(f"{one:.1%}" for one in each(runs, "figures", "cold_to_trained"))
+        yield "within 5% of trained users", f"{ratio:.1%} of theirs (by seed: {ratios})", ratio >= 0.95
     elif name.startswith("movies-"):
         _, high, shown = lead(runs, best_baseline(runs))
         yield "not below the best baseline by more than the interval", shown, high >= 0

@@ -44,11 +44,16 @@ def item_knn(liked: Pairs, histories: Pairs, allowed: Mask, k: int, seen: "Pairs
     needed = np.unique(histories.indices)
     similar = _nearest_by_audience(liked, counts, needed)
     chosen = histories[:, needed]
-    filler = np.empty(len(counts), np.float32)
-    filler[_best_first(counts)] = np.linspace(1e-6, 0, len(counts))
+    filler = _tie_breaks(counts)
     return _top(
         lambda rows: (chosen[rows] @ similar).toarray() + filler, histories if seen is None else seen, allowed, k
     )
+
+
+def again(likings: Pairs, item: Ints, seen: Pairs, allowed: Mask, k: int) -> Ints:
+    """What each user has liked most often (`likings` holds the counts), then the popular. For repeat purchases."""
+    filler = _tie_breaks(np.bincount(item, minlength=len(allowed)))
+    return _top(lambda rows: likings[rows].toarray().astype(np.float64) + filler, seen, allowed, k)
 
 
 def content(features: Features, histories: Pairs, allowed: Mask, k: int, seen: "Pairs | None" = None) -> Ints:
@@ -96,6 +101,13 @@ def _best_first(scores: Array) -> Array:
     """Ties fall at random, since row numbers can give away held-out rows."""
     shuffled = np.random.default_rng(0).permutation(len(scores))
     return shuffled[np.argsort(-scores[shuffled], kind="stable")]
+
+
+def _tie_breaks(counts: Array) -> Floats:
+    """Scores in order of popularity, too small to outweigh any other."""
+    scores = np.empty(len(counts), np.float32)
+    scores[_best_first(counts)] = np.linspace(1e-6, 0, len(counts))
+    return scores
 
 
 def _decayed_counts(item: Ints, time: Array, half_life: float, items: int) -> Array:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
+from scipy import sparse
 
 from model.arrays import Array, Ints, Mask
 from model.events import EventRules
@@ -55,6 +56,8 @@ class Holdout:
     # The users to score, and a row for each of them.
     users: Array
     histories: Pairs
+    # The histories with a count for each liking, where lists may repeat seen items.
+    repeats: "Pairs | None"
     seen: Pairs
     targets: Pairs
     # What was left out of the scoring, in words.
@@ -100,12 +103,17 @@ def hold_out(
 
     liked = pair_matrix(past.user[trained[past.user]], past.item[trained[past.user]], *shape)
     likings = np.flatnonzero(past.log.weight > 0)
+    repeats = None
+    if include_seen:
+        rows = np.ones(len(likings), np.float32), (log_user[likings], past.log.item[likings])
+        repeats = sparse.csr_array(sparse.csr_array(rows, shape=shape)[users] * histories[users])
     pairs, first = np.unique(_keys(log_user[likings], past.log.item[likings]), return_index=True)
     likings = likings[first[np.isin(pairs, _keys(*liked.nonzero()))]]
     time = None if past.newest_timestamp is None else np.nan_to_num(past.log.time[likings], nan=0)
     targets = pair_matrix(user[kept], group[kept], *shape)[users]
     seen = (seen[users] @ membership.T).tocsr()
-    return Holdout(groups, allowed, liked, past.log.item[likings], time, users, histories[users], seen, targets, notes)
+    item = past.log.item[likings]
+    return Holdout(groups, allowed, liked, item, time, users, histories[users], repeats, seen, targets, notes)
 
 
 def _keys(user: Array, item: Array) -> Array:

@@ -38,14 +38,15 @@ def queries_for(state: LiveState, dataset: Dataset, split: Split, holdout: Holdo
 
 
 def top_lists(
-    state: LiveState, dataset: Dataset, holdout: Holdout, queries: list[Query], include_seen: bool, among: Mask | None
+    state: LiveState, dataset: Dataset, holdout: Holdout, queries: list[Query], among: Mask | None
 ) -> dict[str, Ints]:
     """[users, K] group rows by method, chosen from the whole catalogue or from `among`."""
     allowed = holdout.allowed if among is None else holdout.allowed & among
     only = None if among is None else _ids(dataset, np.flatnonzero(allowed))
-    tops = {OURS: _served(state, dataset, queries, ListOptions(k=K, only=only, include_seen=include_seen))}
+    repeats = holdout.repeats is not None
+    tops = {OURS: _served(state, dataset, queries, ListOptions(k=K, only=only, include_seen=repeats))}
     others = _others(state, dataset, holdout, queries, allowed)
-    tops.update(tqdm(others, "Baselines", total=1 + len(BASELINES), leave=False))
+    tops.update(tqdm(others, "Baselines", total=1 + len(BASELINES) + repeats, leave=False))
     return {name: _by_group(top, holdout.groups) for name, top in tops.items()}
 
 
@@ -79,6 +80,8 @@ def _others(
     yield "trending", baselines.trending(holdout.liked_item, holdout.liked_time, seen, allowed, k)
     yield "item-knn", baselines.item_knn(holdout.liked, histories, allowed, k, seen)
     yield "content", baselines.content(dataset.content.features, histories, allowed, k, seen)
+    if holdout.repeats is not None:
+        yield "again", baselines.again(holdout.repeats, holdout.liked_item, seen, allowed, k)
 
 
 def _by_group(top: Ints, groups: Ints) -> Ints:

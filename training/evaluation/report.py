@@ -61,7 +61,7 @@ class Report(Comparison):
                 f"Only {self.users} users could be scored: {TOO_FEW} which method is best "
                 f"(that takes at least {ENOUGH_USERS}). Try another split, or more data."
             )
-        best = max(BASELINES, key=lambda name: self.results[name][HEADLINE])
+        best = max((name for name in self.paired if name != "encoder"), key=lambda name: self.results[name][HEADLINE])
         gap = self.paired[best][HEADLINE]
         figures = f"Recall@20 {gap.mean:+.4f}, 95% interval {gap.low:+.4f} to {gap.high:+.4f}"
         if gap.verdict in ("better", "worse"):

@@ -52,7 +52,7 @@ def evaluate(
     if split.cold_items is not None and not dataset.content.features:
         raise InputError("--split cold-items needs items with text, images or --features, to place the new items by")
     known, known_items = training_side(dataset, split, catalogued)
-    refit, include_seen = split.name != "given", config.repeats
+    refit = split.name != "given"
     posted = [] if split.cold_items is None else _item_writes(dataset, split.cold_items)
 
     present = np.zeros(len(dataset.items), bool) if split.cold_items is None else split.cold_items.copy()
@@ -60,7 +60,7 @@ def evaluate(
     allowed = present & dataset.listed & np.array([item.available for item in dataset.items])
     learnt = split.train | split.valid if refit else split.train
     max_users = max_users or max(_SCORES // len(dataset.items), _FEWEST_SAMPLED)
-    holdout = hold_out(dataset, split, learnt, allowed, config, include_seen, max_users)
+    holdout = hold_out(dataset, split, learnt, allowed, config, config.repeats, max_users)
     cold = None if split.cold_users is None else split.cold_users[holdout.users]
     targets = narrowed(holdout.targets, users=cold)
     if not targets.nnz:
@@ -72,7 +72,7 @@ def evaluate(
     state = LiveState(bundle)
     state.apply([Change(sequence, write) for sequence, write in enumerate(posted, 1)])
 
-    rank = partial(top_lists, state, dataset, holdout, queries_for(state, dataset, split, holdout), include_seen)
+    rank = partial(top_lists, state, dataset, holdout, queries_for(state, dataset, split, holdout))
     tops = rank(split.cold_items)
     offered = allowed if split.cold_items is None else allowed & split.cold_items
     manifest = bundle.manifest

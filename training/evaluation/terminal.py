@@ -4,7 +4,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from training.evaluation.report import BASELINES, ENOUGH_USERS, HEADLINE, KS, OURS, Report
+from training.evaluation.report import ENOUGH_USERS, HEADLINE, KS, OURS, Report
 
 
 def print_report(report: Report) -> None:
@@ -43,10 +43,9 @@ def _differences(report: Report) -> Table:
 
 def _breakdowns(report: Report) -> list[Table]:
     tables = []
-    methods = (OURS, "encoder", *BASELINES)
     for topic, comparisons in report.breakdowns.items():
-        tables.append(table := _table(f"{HEADLINE} {topic}", "users", *methods))
+        tables.append(table := _table(f"{HEADLINE} {topic}", "users", *report.results))
         for label, part in comparisons.items():
-            figures = (f"{part.results[name][HEADLINE]:.4f}" for name in methods)
+            figures = (f"{part.results[name][HEADLINE]:.4f}" for name in report.results)
             table.add_row(label + (" (too few)" if part.users < ENOUGH_USERS else ""), f"{part.users:,}", *figures)
     return tables

@@ -15,7 +15,7 @@ from training.evaluation.report import BASELINES, KS, TOO_FEW, compare
 from training.evaluation.run import evaluate
 from training.evaluation.splits import make_split
 
-QUICK = Config(max_epochs=2, width=32)
+QUICK = Config(max_epochs=1, width=32)
 # What a list of 20 drawn at random from the shop's 240 items would find.
 CHANCE = 20 / 240
 
@@ -110,6 +110,15 @@ def test_every_method_gets_a_place_for_each_group_of_variants(shop_dataset):
     items = [replace(item, group_id=f"group-{row % 40}") for row, item in enumerate(shop_dataset.items)]
     report = evaluate(replace(shop_dataset, items=items), QUICK, "random").report
     assert {results["recall@50"] for results in report.results.values()} == {1}
+
+
+def test_repeat_purchases_are_measured_against_buying_the_same_again(shop_dataset):
+    frame = shop_dataset.interactions
+    habits = frame.group_by("user", maintain_order=True).head(2).select(frame.columns)
+    frame = pl.concat([frame, *(habits.with_columns(pl.col("timestamp") + year * 4e7) for year in (1, 2))])
+    report = evaluate(replace(shop_dataset, interactions=frame), QUICK.model_copy(update={"repeats": True})).report
+    assert report.results["again"]["recall@5"] == 1
+    assert "baseline, again" in report.conclusion()
 
 
 def test_splits_with_nothing_to_score_are_refused(shop_dataset):
