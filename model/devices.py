@@ -1,8 +1,15 @@
 """Where torch runs."""
 
+import os
+
 import torch
 
 from model.errors import InputError
+
+# On a CPU, torch keeps a compiled bfloat16 product for each shape that it meets, up to 1,024 in each of two caches.
+# Batches seldom repeat a shape, so the caches would only fill gigabytes. Both read their size on first use.
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
+os.environ.setdefault("LRU_CACHE_CAPACITY", "64")
 
 
 def resolve_device(name: str) -> torch.device:
