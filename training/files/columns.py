@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 Kind = Literal["interactions", "items"]
@@ -69,6 +70,7 @@ def attribute_name(name: str) -> str:
     return re.sub(r"\W+", "_", bare).strip("_")
 
 
+@lru_cache(maxsize=4096)
 def key(name: str) -> str:
     """What is left of a name without its letter case, spaces and punctuation, or a Merchant feed's `g:`."""
     return attribute_name(name.removeprefix("g:")).replace("_", "")

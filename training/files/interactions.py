@@ -10,7 +10,16 @@ from training.files.columns import SPELLINGS, Roles, key, named
 from training.files.rows import read_rows, refuse_if_empty, require_columns
 from training.files.summary import LINE, FileReport, quoted
 from training.files.times import cut_times, settle_times
-from training.files.values import NULLS, Categories, category, identifiers, is_placeholder, map_distinct, numbers
+from training.files.values import (
+    NULLS,
+    Categories,
+    category,
+    distinct_texts,
+    identifiers,
+    is_placeholder,
+    map_distinct,
+    numbers,
+)
 
 SPLITS = {
     **dict.fromkeys(["train", "training", "0"], "train"),
@@ -111,16 +120,19 @@ def _filled_down(batch: pl.DataFrame, roles: Roles) -> pl.DataFrame:
 
 def _users(cells: pl.DataFrame, names: list[str], roles: Roles, report: FileReport) -> pl.Series:
     report.columns = {"user_id": names[:1], **report.columns}
-    kind = category()
-    users = map_distinct(cells[names[0]], lambda ids: identifiers(ids).cast(kind))
+    users, kind = cells[names[0]], category()
+    distinct = distinct_texts(users)
+    if not identifiers(distinct).equals(distinct):
+        users = map_distinct(users, lambda ids: identifiers(ids).cast(kind))
     emails = [name for name in named(names, EMAILS) if name != names[0]]
     if emails and key(names[0]) == "customerid":
         # WooCommerce calls every guest customer 0.
         guests = map_distinct(users, lambda ids: ids == "0").fill_null(True)
         report.record("kept", f"guests, known by {emails[0]!r}", cells[LINE].filter(guests))
-        return cells[emails[0]].cast(pl.String).cast(kind).zip_with(guests, users)
-    nobody = map_distinct(users, lambda ids: ids.is_in(NULLS)).fill_null(False)
-    report.record("kept", "the user id spells null, and counts as one user", cells[LINE].filter(nobody))
+        return cells[emails[0]].cast(pl.String).cast(users.dtype).zip_with(guests, users)
+    if distinct.is_in(NULLS).any():
+        nobody = map_distinct(users, lambda ids: ids.is_in(NULLS)).fill_null(False)
+        report.record("kept", "the user id spells null, and counts as one user", cells[LINE].filter(nobody))
     if len(names) > 1:
         report.notes.append(f"the user could also be {quoted(names[1:])}: choose with --column user_id=NAME")
     return users

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import polars as pl
 
@@ -19,7 +20,7 @@ TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totaal", 
 
 def read_rows(report: FileReport, roles: Roles, options: FileOptions) -> Iterator[pl.DataFrame]:
     """Batches of text cells, null where empty, with `LINE` and `ROW`. Their columns can differ in JSON."""
-    batches = (_trimmed(batch) for batch in read_batches(report, roles, options.encoding(roles.kind)))
+    batches = _ahead(map(_trimmed, read_batches(report, roles, options.encoding(roles.kind))))
     batch = next(batches, None)
     while batch is not None:
         following = next(batches, None)
@@ -49,6 +50,15 @@ def refuse_if_empty(frame: pl.DataFrame, report: FileReport) -> None:
     if frame.is_empty():
         reasons = "; ".join(str(finding) for finding in report.findings if finding.outcome == "skipped")
         raise report.error(f"every row was skipped: {reasons}" if report.rows else "there are no rows below the header")
+
+
+def _ahead(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Read the next batch on another core while the caller works on this one."""
+    with ThreadPoolExecutor(1) as pool:
+        pending = pool.submit(next, batches, None)
+        while (batch := pending.result()) is not None:
+            pending = pool.submit(next, batches, None)
+            yield batch
 
 
 def _trimmed(batch: pl.DataFrame) -> pl.DataFrame:

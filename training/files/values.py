@@ -37,17 +37,24 @@ def category() -> pl.Categorical:
 Categories = defaultdict[str, pl.Categorical]
 
 
+def distinct_texts(values: pl.Series) -> pl.Series:
+    """Of a `category()` column, in the order of their codes."""
+    if not isinstance(values.dtype, pl.Categorical):
+        return values.unique().drop_nulls()
+    codes = pl.select(
+        pl.int_range(pl.lit(values.to_physical()).max().cast(pl.Int64).fill_null(-1) + 1, dtype=pl.UInt32)
+    )
+    return codes.to_series().cat.to(values.dtype).cast(pl.String)
+
+
 def map_distinct(values: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> pl.Series:
     """Convert each distinct value once."""
-    distinct = values.unique().drop_nulls()
-    converted = convert(distinct.cast(pl.String))
+    distinct = distinct_texts(values)
+    converted = convert(distinct)
     if distinct.is_empty():
         return converted.extend_constant(None, len(values)).alias(values.name)
     if values.dtype == pl.Categorical:
-        codes = distinct.to_physical()
-        positions = pl.zeros(int(codes.to_numpy().max()) + 1, pl.UInt32, eager=True)
-        positions.scatter(codes, pl.int_range(len(codes), dtype=pl.UInt32, eager=True))
-        return converted.gather(positions.gather(values.to_physical())).alias(values.name)
+        return converted.gather(values.to_physical()).alias(values.name)
     return values.replace_strict(distinct, converted, default=None, return_dtype=converted.dtype)
 
 
