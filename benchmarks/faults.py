@@ -38,7 +38,8 @@ def train_shop(models: Path, encoders: bool) -> Path:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--faults", type=int, default=200, help="half on each store")
+    parser.add_argument("--faults", type=int, default=100, help="on each store")
+    parser.add_argument("--store", choices=BACK_ENDS, help="only this one")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument(
         "--no-encoder", action="store_true", help="precomputed features: quicker, with no encoder to kill"
@@ -47,10 +48,10 @@ def main() -> None:
     rows, violations, struck, seconds = [], [], Counter[str](), Counter[str]()
     with TemporaryDirectory() as scratch:
         trained = train_shop(Path(scratch, "trained"), not arguments.no_encoder)
-        for back_end in BACK_ENDS:
+        for back_end in [arguments.store] if arguments.store else BACK_ENDS:
             with running_rig(back_end, trained, Path(scratch, back_end), arguments.seed) as rig:
                 kinds = serving_faults(back_end) + TRAINING_FAULTS + [kill_encoder] * (not arguments.no_encoder)
-                faults = list(islice(cycle(kinds), arguments.faults // 2))
+                faults = list(islice(cycle(kinds), arguments.faults))
                 rig.chance.shuffle(faults)
                 for fault in tqdm(faults, desc=back_end, unit="fault"):
                     started = time.monotonic()

@@ -81,5 +81,5 @@ def _as_changes(rows: pl.DataFrame, undated: float) -> list[Change]:
 def _top_rows(state: LiveState, queries: list[Query], numbering: Bundle) -> Array:
     top = np.full((len(queries), K), -1, np.int32)
     for line, ranking in zip(top, recommend(state, queries), strict=True):
-        line[: len(ranking.ids)] = [numbering.item_ids.get(item_id) for item_id in ranking.ids]
+        line[: len(ranking.ids)] = np.array([numbering.item_ids.get(item_id) for item_id in ranking.ids])
     return top

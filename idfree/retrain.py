@@ -9,6 +9,7 @@ import polars as pl
 from idfree.challenge import Verdict, challenge
 from model.bundle import Bundle
 from model.changes import Change, Erasure
+from model.state import LiveState
 from model.versions import active_version, publish
 from service.store import Store
 from training.assemble import absorb, add_interactions, from_bundle
@@ -25,8 +26,7 @@ def retrain(
 ) -> str:
     """Call it under the training lock. `settings` go over the active version's. Returns what happened, as a line."""
     config = _config(active, settings)
-    start, epoch = active.manifest.absorbed, store.head().epoch
-    absorbed = start.sequence if start and start.epoch == epoch else 0
+    absorbed = LiveState(active).first_sequence(store.head().epoch)
     pages = list(store.pages(absorbed if export is None else 0))
     changes = [change for page in pages for change in page.changes]
     later = [change for change in changes if change.sequence > absorbed]

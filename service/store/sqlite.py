@@ -27,29 +27,40 @@ from service.store.base import (
 
 TIMEOUT = 2.0
 APPLICATION_ID = int.from_bytes(b"idfr")
-# The index of users is cut into runs of 2**13 writes. A batch then dirties a few pages and not one for each
-# user, at the price of one probe a run in an erasure.
+# Deleting a row moves its neighbours, and SQLite leaves stale copies of those even under secure_delete. So the
+# events have a table of their own that only grows at its end, and an erasure zeroes rows where they lie.
+#
+# Their index is cut into runs of 2**13 writes. A batch then dirties a few pages and not one for each user, at the
+# price of one probe a run in an erasure.
 SCHEMA = f"""
 PRAGMA journal_mode = WAL;
 BEGIN IMMEDIATE;
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
 CREATE TABLE head (epoch TEXT NOT NULL, sequence INTEGER NOT NULL, restored_at INTEGER NOT NULL);
-CREATE TABLE log (
-    sequence INTEGER PRIMARY KEY, batch_end INTEGER NOT NULL, user INTEGER, item BLOB, body BLOB NOT NULL
-);
-CREATE UNIQUE INDEX log_item ON log (item) WHERE item IS NOT NULL;
-CREATE INDEX log_user ON log (sequence >> 13, user) WHERE user IS NOT NULL;
+CREATE TABLE events (sequence INTEGER PRIMARY KEY, batch_end INTEGER NOT NULL, user INTEGER, body BLOB NOT NULL);
+CREATE INDEX events_user ON events (sequence >> 13, user);
+-- The newest write of each item (its id, as bytes) and the tombstone of each erased user (their key, a number).
+CREATE TABLE latest (sequence INTEGER PRIMARY KEY, batch_end INTEGER NOT NULL, subject UNIQUE, body BLOB NOT NULL);
 CREATE TABLE event_keys (key BLOB PRIMARY KEY, sequence INTEGER NOT NULL) WITHOUT ROWID;
 """
+ZEROED = "body < x'01'"
 ERASE = """
 WITH RECURSIVE runs (run) AS (
-    SELECT min(sequence) >> 13 FROM log
+    SELECT min(sequence) >> 13 FROM events
     UNION ALL
-    SELECT (SELECT min(sequence) >> 13 FROM log WHERE sequence >= (run + 1) << 13) FROM runs WHERE run IS NOT NULL
+    SELECT (SELECT min(sequence) >> 13 FROM events WHERE sequence >= (run + 1) << 13) FROM runs WHERE run IS NOT NULL
 )
-DELETE FROM log WHERE sequence >> 13 IN runs AND user = ?
+UPDATE events SET body = zeroblob(length(body)) WHERE sequence >> 13 IN runs AND user = ?
 """
+BETWEEN = f"""
+SELECT sequence, batch_end, body FROM events WHERE sequence > :after AND sequence <= :last AND NOT {ZEROED}
+UNION ALL
+SELECT sequence, batch_end, body FROM latest WHERE sequence > :after AND sequence <= :last
+ORDER BY 1 LIMIT :limit
+"""
+# Reclaiming zeroed rows rewrites the file and holds back writes, so it waits until they are this share of the events.
+WORTH_RECLAIMING = 0.25
 
 
 class _Link:
@@ -145,14 +156,10 @@ def _transaction(link: _Link, mode: str) -> Iterator[sqlite3.Connection]:
 def _insert(connection: sqlite3.Connection, records: Iterable[tuple[int, codec.Record]], batch_end: int) -> None:
     for kind, run in groupby(records, lambda numbered: numbered[1][0]):
         rows = [(sequence, batch_end, subject, body) for sequence, (_, subject, body) in run]
-        column = "user" if kind in (codec.EVENT, codec.ERASURE) else "item"
-        insert = f"INSERT OR REPLACE INTO log (sequence, batch_end, {column}, body) VALUES (?, ?, ?, ?)"
         if kind == codec.ERASURE:
-            for row in rows:
-                connection.execute(ERASE, (row[2],))
-                connection.execute(insert, row)
-        else:
-            connection.executemany(insert, rows)
+            connection.executemany(ERASE, [(key,) for _, _, key, _ in rows])
+        table = "events" if kind == codec.EVENT else "latest"
+        connection.executemany(f"INSERT OR REPLACE INTO {table} VALUES (?, ?, ?, ?)", rows)
 
 
 def _load(connection: sqlite3.Connection, changes: Sequence[Change], keys: Iterable[tuple[bytes, int]]) -> None:
@@ -177,7 +184,9 @@ class SqliteStore(Store):
         records = codec.encode(writes)
         with _transaction(self._writer, "IMMEDIATE") as connection:
             for item_id, expected in expect.items():
-                found = connection.execute("SELECT sequence FROM log WHERE item = ?", (item_id.encode(),)).fetchone()
+                found = connection.execute(
+                    "SELECT sequence FROM latest WHERE subject = ?", (item_id.encode(),)
+                ).fetchone()
                 if (found[0] if found else 0) != expected:
                     raise Conflict(item_id)
             epoch, head = connection.execute("SELECT epoch, sequence FROM head").fetchone()
@@ -199,19 +208,18 @@ class SqliteStore(Store):
         return Appended(Position(epoch, end), codec.event_ids(repeated))
 
     def page(self, after: int, limit: int = PAGE_LENGTH) -> Page:
-        select = "SELECT sequence, batch_end, body FROM log WHERE sequence > ? AND sequence <= ? ORDER BY 1 LIMIT ?"
         with _transaction(self._reader, "DEFERRED") as connection:
             epoch, head, restored_at = connection.execute("SELECT * FROM head").fetchone()
-            rows = connection.execute(select, (after, head, limit)).fetchall()
+            rows = connection.execute(BETWEEN, {"after": after, "last": head, "limit": limit}).fetchall()
             reached = head
             if len(rows) == limit:
                 reached = max(rows[-1][:2])
-                rows += connection.execute(select, (rows[-1][0], reached, -1))
+                rows += connection.execute(BETWEEN, {"after": rows[-1][0], "last": reached, "limit": -1})
         changes = [codec.decode(sequence, body) for sequence, _, body in rows]
         return Page(changes, Position(epoch, reached), head, restored_at)
 
     def item_changes(self, ids: Iterable[str]) -> dict[str, Change]:
-        select = "SELECT sequence, body FROM log WHERE item = ?"
+        select = "SELECT sequence, body FROM latest WHERE subject = ?"
         with _transaction(self._reader, "DEFERRED") as connection:
             rows = {item_id: connection.execute(select, (item_id.encode(),)).fetchone() for item_id in ids}
         return {item_id: codec.decode(*row) for item_id, row in rows.items() if row}
@@ -239,8 +247,8 @@ class SqliteStore(Store):
     def replace(self, build: Callable[[], Store]) -> None:
         with _transaction(self._writer, "IMMEDIATE") as connection:
             source = build()
-            connection.execute("DELETE FROM log")
-            connection.execute("DELETE FROM event_keys")
+            for table in ("events", "latest", "event_keys"):
+                connection.execute(f"DELETE FROM {table}")
             for page in source.pages():
                 _load(connection, page.changes, ())
             _load(connection, (), source.event_keys())
@@ -254,7 +262,10 @@ class SqliteStore(Store):
 
     def scrub(self) -> None:
         with self._writer as connection:
-            connection.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
+            (zeroed,) = connection.execute(f"SELECT avg({ZEROED}) FROM events").fetchone()
+            if (zeroed or 0) >= WORTH_RECLAIMING:
+                connection.executescript(f"DELETE FROM events WHERE {ZEROED}; VACUUM")
+            connection.executescript("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
         self._reader.close()

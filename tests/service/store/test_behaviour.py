@@ -1,6 +1,7 @@
 """What both back ends must do alike."""
 
 import random
+import re
 import subprocess
 import sys
 import time
@@ -124,17 +125,24 @@ def test_the_log_is_the_compaction_of_what_was_appended(store, seed):
 
 
 def test_an_erased_users_id_is_nowhere_in_the_data(place, store):
-    chance = random.Random(0)
-    users = [f"person-{number:03}@example.org" for number in range(120)]
-    for batch in range(20):
-        chosen = enumerate(chance.choices(users, k=300))
-        store.append(
-            [Event(user, "x" * chance.randrange(60), 1.0, event_id=f"{user}{batch}/{n}") for n, user in chosen]
-        )
-    for user in users[:100]:
-        store.append([erasure(user)])
-    data = place.data()
-    assert [user for user in users if user.encode() in data] == users[100:]
+    """Rewritten items and earlier erasures move rows about, and no stale copy may stay behind."""
+    chance = random.Random(1)
+    users = [f"person-{number:03}@" for number in range(300)]
+    for turn in range(70):
+        for _ in range(2):
+            chosen = chance.choices(users, k=chance.randrange(60))
+            events = [
+                Event(user, "x" * chance.randrange(200), 1.0, event_id=f"{user}{chance.random()}") for user in chosen
+            ]
+            store.append([*events, item_write(str(chance.randrange(30)), "t" * chance.randrange(6000))])
+        store.append([erasure(users.pop(chance.randrange(len(users)))) for _ in range(4)])
+        if turn == 50:
+            before = all_changes(store)
+            store.scrub()
+            assert all_changes(store) == before
+        if turn % 5 == 4:
+            assert set(re.findall(r"person-\d+@", place.data().decode("latin-1"))) <= set(users)
+    assert all(user.encode() in place.data() for user in users[:2])
 
 
 def test_an_emptied_store_has_a_new_epoch_for_everyone(place, store):
