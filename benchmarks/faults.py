@@ -3,6 +3,7 @@
 import argparse
 import sys
 import time
+import traceback
 from collections import Counter
 from dataclasses import replace
 from itertools import cycle, islice
@@ -55,7 +56,10 @@ def main() -> None:
                 rig.chance.shuffle(faults)
                 for fault in tqdm(faults, desc=back_end, unit="fault"):
                     started = time.monotonic()
-                    fault(rig)
+                    try:
+                        fault(rig)
+                    except AssertionError:
+                        rig.ledger.violated("wrong answer", traceback.format_exc())
                     rig.audit()
                     struck[fault.__name__] += 1
                     seconds[fault.__name__] += round(time.monotonic() - started)

@@ -2,6 +2,7 @@
 
 import os
 import resource
+import shutil
 import signal
 import sqlite3
 import time
@@ -186,6 +187,7 @@ def damage_bundle(rig):
         assert path.name in refused["reason"]
         assert client.get("/recommend/user-0").json()["model"] == before[0]
         rig.run("models", "rollback")
+    shutil.rmtree(path.parent)
 
 
 TRAINING_FAULTS = [kill_trainer, two_trainers, fill_trainers_disk, damage_bundle]

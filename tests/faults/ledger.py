@@ -112,7 +112,7 @@ class Ledger:
         if answer.status_code == 503:
             self.slowest_refusal = max(self.slowest_refusal, time.monotonic() - started)
         elif answer.status_code != 200:
-            self._violated("wrong answer", f"{method} {path}: {answer.status_code} {answer.text}")
+            self.violated("wrong answer", f"{method} {path}: {answer.status_code} {answer.text}")
         return answer.status_code
 
     def read(self, client):
@@ -127,12 +127,12 @@ class Ledger:
         if listed.status_code == 200:
             self.counts["degraded reads"] += "degraded" in listed.json()
             if [item["id"] for item in listed.json()["items"]] != ["item-200"]:
-                self._violated("revived", listed.text)
+                self.violated("revived", listed.text)
         elif listed.status_code != 503:
-            self._violated("wrong answer", listed.text)
+            self.violated("wrong answer", listed.text)
         for answer in erased:
             if answer.status_code not in (404, 503):
-                self._violated("revived", answer.text)
+                self.violated("revived", answer.text)
 
     def audit(self, clients, everything=False):
         """With the load stopped: what was written since the last audit and a sample of the rest, on each client."""
@@ -140,10 +140,10 @@ class Ledger:
         for batch in self.batches if everything else self.touched.union(sample):
             found, *others = (tuple(_observe(client, batch.kind, name) for name in batch.ids) for client in clients)
             if any(other != found for other in others):
-                self._violated("disagreed", f"{batch}: {found}, {others}")
+                self.violated("disagreed", f"{batch}: {found}, {others}")
             if found not in batch.states:
                 partial = found != batch.before and any(map(_applied, found, batch.states[-1], batch.before))
-                self._violated("partial" if partial else "lost", f"{batch}: {found}")
+                self.violated("partial" if partial else "lost", f"{batch}: {found}")
             elif batch in self.touched:
                 self.gone[batch.kind] += (name for name, value in zip(batch.ids, found, strict=True) if value is None)
             batch.states = [found]
@@ -151,9 +151,9 @@ class Ledger:
         for user in ("user-0", "stranger", *(batch.ids[-1] for batch in sample)):
             lists = [[item["id"] for item in client.get(f"/recommend/{user}").json()["items"]] for client in clients]
             if any(other != lists[0] for other in lists):
-                self._violated("disagreed", f"{user}: {lists}")
+                self.violated("disagreed", f"{user}: {lists}")
 
-    def _violated(self, kind, evidence):
+    def violated(self, kind, evidence):
         self.counts[kind] += 1
         self.violations.append(f"{kind}: {evidence}")
 
