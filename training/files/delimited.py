@@ -78,7 +78,8 @@ def _detect(lines: list[str], roles: Roles, report: FileReport) -> Dialect:
     separator = max(headers, key=lambda each: headers[each][:2] if each != " " else (headers[each][0] - 1.5, 0))
     known, _, index = headers[separator]
     if not known:
-        separator = max(tables, key=lambda each: (widest_row(tables[each])[0] > 1) * (1 + (each == "::")))
+        widths = {each: widest_row(rows)[0] for each, rows in tables.items()}
+        separator = "::" if widths["::"] > 1 else max(widths, key=widths.__getitem__)
         index = widest_row(tables[separator])[1]
     cells = tables[separator][index]
     report.format = f"text separated by {SEPARATORS[separator]}"
@@ -96,10 +97,12 @@ def _headerless(cells: list[str], separator: str, roles: Roles) -> list[str]:
     if any(name.isdigit() for name in roles.overrides.values()):
         return numbers
     like_ratings = roles.kind == "interactions" and re.fullmatch(r"\d\d?(\.\d+)? \d{9,13}", " ".join(cells[2:]))
+    names: tuple[str, ...] = ()
     if separator == "::" or like_ratings:
         names = HEADERLESS[roles.kind]
-        return [*names[: len(cells)], *numbers[len(names) :]]
-    return []
+    elif roles.kind == "items" and len(cells) > 1 and cells[0].isdigit() and any(map(str.isalpha, cells[1])):
+        names = HEADERLESS["items"][:2]
+    return [*names[: len(cells)], *numbers[len(names) :]] if names else []
 
 
 def _parse_regular(block: str, dialect: Dialect) -> pl.DataFrame | None:

@@ -139,6 +139,11 @@ def test_columns_can_go_by_number(read):
     assert tables.interactions.select("user_id", "item_id").rows() == [("u1", "a"), ("u2", "b")]
 
 
+def test_a_numbered_catalogue_needs_no_header(read):
+    tables, _ = read(items="1|Up, up (1995)|01-Jan-1995||0\n2|Down (1996)|01-Jan-1996||1\n")
+    assert [(item.id, item.text()) for item in tables.items] == [("1", "Up, up (1995)"), ("2", "Down (1996)")]
+
+
 def test_stray_quotation_marks_swallow_no_row(read):
     titles = ['27" screen', '"Weird', "plain", '"Best" mug', '32" screen']
     tables, _ = read(items="id\ttitle\n" + "".join(f"{n}\t{title}\n" for n, title in enumerate(titles)))
