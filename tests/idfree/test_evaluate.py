@@ -91,7 +91,7 @@ def test_a_folder_in_use_keeps_its_active_version_and_its_erasures(command, shop
     serving = active_version(models)
     with open_folder_store(models, None) as store:
         store.append([Erasure(user_key("user-3"), 2e9)])
-    evaluated(command, tmp_path, "random")
+    evaluated(command, tmp_path, "random", "--set=ranker=network")
     assert active_version(models) == serving
     users = open_version(models, list_versions(models)[-1].version).user_ids
     assert users.get("user-3") is None
@@ -104,7 +104,9 @@ def test_the_page_stands_alone_and_shows_text_as_text(command, tmp_path):
     from playwright.sync_api import sync_playwright
 
     chromium = shutil.which("chromium") or pytest.skip("chromium is not installed")
-    report = evaluated(command, tmp_path, "time", f"--report={tmp_path}/report.html", "--max-users=50")
+    report = evaluated(
+        command, tmp_path, "time", f"--report={tmp_path}/report.html", "--max-users=50", "--set=ranker=network"
+    )
     assert report["users"] == 50
     with sync_playwright() as playwright:
         page, requests = playwright.chromium.launch(executable_path=chromium).new_page(), []

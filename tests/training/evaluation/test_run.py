@@ -15,7 +15,9 @@ from training.evaluation.report import BASELINES, KS, TOO_FEW, compare
 from training.evaluation.run import evaluate
 from training.evaluation.splits import make_split
 
-QUICK = Config(max_epochs=1, width=32)
+WHOLE = Config(max_epochs=1, width=32)
+# Fitting the ranker takes most of the time, and few of these tests depend on it.
+QUICK = WHOLE.model_copy(update={"ranker": "network"})
 # What a list of 20 drawn at random from the shop's 240 items would find.
 CHANCE = 20 / 240
 
@@ -29,8 +31,8 @@ def with_rows(dataset, frame, catalogued):
     return assemble(Tables(frame.select(INTERACTIONS.names()), items, [], [], 0, []), content)
 
 
-@pytest.mark.parametrize(("name", "catalogued"), [("given", True), ("time", False)])
-def test_altering_test_rows_leaves_the_model_as_it_was(shop_dataset, name, catalogued):
+@pytest.mark.parametrize(("name", "catalogued", "config"), [("time", True, WHOLE), ("given", False, QUICK)])
+def test_altering_test_rows_leaves_the_model_as_it_was(shop_dataset, name, catalogued, config):
     split = make_split(shop_dataset, "time")
     frame = shop_dataset.interactions.with_columns(
         split=np.select([split.train, split.valid], ["train", "valid"], "test")
@@ -45,7 +47,7 @@ def test_altering_test_rows_leaves_the_model_as_it_was(shop_dataset, name, catal
     )
 
     def trained(*parts):
-        return evaluate(with_rows(shop_dataset, pl.concat(parts), catalogued), QUICK, name, catalogued)
+        return evaluate(with_rows(shop_dataset, pl.concat(parts), catalogued), config, name, catalogued)
 
     # Put first, the altered rows also change how users and uncatalogued items are numbered.
     before, after = trained(others, tests), trained(altered, others)
@@ -55,7 +57,7 @@ def test_altering_test_rows_leaves_the_model_as_it_was(shop_dataset, name, catal
 
 
 def test_the_encoder_row_is_the_list_served_without_a_ranker(shop_dataset):
-    report = evaluate(shop_dataset, QUICK.model_copy(update={"ranker": "network"}), "user-time").report
+    report = evaluate(shop_dataset, QUICK, "user-time").report
     assert report.results["idfree"] == pytest.approx(report.results["encoder"], abs=0.005)
 
 
