@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.datasets import BUILD, ROOT, load, print_table, published, saved, scrambled
+from benchmarks.datasets import BUILD, ROOT, Files, load, print_table, published, saved, scrambled
 from model.arrays import Array, Features, Ints
 from training.config import load_config
 from training.evaluation import baselines, metrics
@@ -54,10 +54,7 @@ ABLATIONS: list[tuple[str, tuple[str, ...], tuple[float | None, float | None]]] 
     ("8", PLAIN, (0.0542, 0.1185)),
     ("10", ("modality=text",), (None, None)),
     ("10", ("modality=image",), (None, None)),
-    *(
-        ("", (one,), (None, None))
-        for one in ("k=5", "L=15", "rho=0.7", "tau=0.1", "alpha=0.7")
-    ),
+    *(("", (one,), (None, None)) for one in ("k=5", "L=15", "rho=0.7", "tau=0.1", "alpha=0.7")),
 ]
 SEEDS = (0, 1, 2)
 
@@ -95,8 +92,12 @@ class Problem:
 
 @lru_cache(maxsize=2)
 def problem(name: str, renumbered: bool = False) -> Problem:
-    dataset, _ = load(scrambled(name, 0) if renumbered else published(name))
-    split = make_split(dataset, "given" if name in NAMES else "random")
+    return read_problem(scrambled(name, 0) if renumbered else published(name), "given" if name in NAMES else "random")
+
+
+def read_problem(files: Files, split_name: str) -> Problem:
+    dataset, _ = load(files)
+    split = make_split(dataset, split_name)
     shape, features = (len(dataset.user_ids), len(dataset.items)), dataset.content.features
     parts = [
         metrics.pair_matrix(dataset.user[rows], dataset.item[rows], *shape)

@@ -73,7 +73,7 @@ def _fused(placement: Placement, features: Features, count: int, width: int) -> 
     for name, embedding in project(placement, features).items():
         total += share_of[name] * embedding
         weight += share_of[name] * features[name].any(axis=1, keepdims=True)
-    return total / np.maximum(weight, 1e-12)
+    return np.asarray(total / np.maximum(weight, 1e-12), np.float32)
 
 
 def _linear(placement: Placement, name: str, rows: Floats) -> Floats:

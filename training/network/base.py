@@ -86,6 +86,9 @@ class Network(nn.Module, ABC):
     def fit_reductions(self) -> None:
         """Learn what needs no gradient. Given weights take its place."""
 
+    def finish_training(self) -> None:
+        """Free what only training needs."""
+
     @abstractmethod
     def steps(self) -> int:
         """In an epoch. The first call prepares the training data."""

@@ -74,6 +74,7 @@ def fit_network(
             agreed(tensor)
         held_out = Validation(inputs.liked, pairs(*validation)) if validation and len(validation[0]) else None
         curve, best_epoch = _train(network, config.max_epochs if epochs is None else epochs, held_out)
+        network.finish_training()
         with torch.no_grad():
             vectors = network.encode()
             placement = network.placement(vectors)

@@ -4,7 +4,7 @@ Nodes are the users, followed by the items.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 import torch
@@ -39,10 +39,9 @@ class FullNetwork(Network):
         self.position_map = nn.Linear(position.DIMENSIONS, width, bias=False) if config.position == "graph" else None
         # Eq. 1, over the items that have the modality.
         self.means = [self.liked.keep(has[self.liked.columns]).averaging() for has in self.present.T]
-        users_have = torch.stack([mean.counts > 0 for mean in self.means], dim=1) if self.means else None
         self.node_has = F.pad(self.present, (0, 0, self.sizes[0], 0))
-        if users_have is not None:
-            self.node_has[: self.sizes[0]] = users_have
+        for number, mean in enumerate(self.means):
+            self.node_has[: self.sizes[0], number] = mean.counts > 0
         self.to(self.device)
 
     @cached_property
@@ -60,7 +59,7 @@ class FullNetwork(Network):
         )
         with torch.autocast(self.device.type, enabled=False):
             items = position.graph_positions(position.item_operator(self.liked, similar), self.sizes[1], 2, self.device)
-        return agreed(torch.cat([self.liked.averaging() @ items, items])) * position.DIMENSIONS**0.5
+        return agreed(torch.cat([self.liked.averaging() @ items, items]) * math.sqrt(position.DIMENSIONS))
 
     @cached_property
     def static_graph(self) -> Graph:
@@ -68,9 +67,9 @@ class FullNetwork(Network):
         originals = (
             torch.tensor(matrix, dtype=torch.float32, device=self.device) for matrix in self.inputs.features.values()
         )
-        return self.augmented([(mean @ items, items) for mean, items in zip(self.means, originals, strict=True)])
+        return self.augmented((mean @ items, items) for mean, items in zip(self.means, originals, strict=True))
 
-    def augmented(self, vectors: Sequence[Sequence[Tensor]]) -> Graph:
+    def augmented(self, vectors: Iterable[Sequence[Tensor]]) -> Graph:
         """The interactions, plus similarity edges for each given (users, items) pair of matrices."""
         first_item = self.sizes[0]
         blocks = [(self.liked, 0, first_item), (self.liked.T, first_item, 0)]
@@ -136,14 +135,15 @@ class FullNetwork(Network):
         config, (embeddings, fused) = self.config, self.embed()
         total, _ = self.layer_sums(self.adapted(graph, embeddings) if self.adapts else graph, fused)
         wanted = [users, positives, negatives if config.loss == "bpr" else negatives[: config.negatives]]
-        encoded = (total.index_select(0, torch.cat(wanted)) / (config.L + 1)).split([len(part) for part in wanted])
+        encoded = torch.split(total.index_select(0, torch.cat(wanted)) / (config.L + 1), [len(part) for part in wanted])
         loss = (
             bpr_loss(*encoded) if config.loss == "bpr" else softmax_loss(encoded[0], encoded[1], encoded[2], config.tau)
         )
         if config.alignment:
-            groups = [nodes[: config.negatives].unique() for nodes in (users, positives)]
+            groups = [torch.unique(nodes[: config.negatives]) for nodes in (users, positives)]
             picked = [
-                each.index_select(0, torch.cat(groups)).split([len(group) for group in groups]) for each in embeddings
+                torch.split(each.index_select(0, torch.cat(groups)), [len(group) for group in groups])
+                for each in embeddings
             ]
             for side, nodes in enumerate(groups):
                 loss = loss + alignment_loss([each[side] for each in picked], self.node_has[nodes], config.tau)
@@ -154,7 +154,7 @@ class FullNetwork(Network):
         return math.ceil(len(self.liked.rows) / self.config.batch_size) if learns and len(self.survival) else 0
 
     def losses(self, share: float) -> Iterator[Tensor]:
-        for batch in torch.randperm(len(self.liked.rows), device=self.device).split(self.config.batch_size):
+        for batch in torch.split(torch.randperm(len(self.liked.rows), device=self.device), self.config.batch_size):
             batch = batch[: math.ceil(len(batch) * share)]
             users, positives = self.liked.rows[batch].long(), self.liked.columns[batch].long()
             yield self.loss(self.denoised(), users, positives + self.sizes[0], self.unliked(users) + self.sizes[0])
@@ -174,9 +174,9 @@ class FullNetwork(Network):
 
     def encode(self) -> Vectors:
         _, fused = self.embed()
-        graph = self.augmented([fused.split(self.sizes)]) if self.adapts else self.static_graph
+        graph = self.augmented([torch.split(fused, self.sizes)]) if self.adapts else self.static_graph
         total, last = self.layer_sums(graph, fused)
-        users, items = (total / (self.config.L + 1)).split(self.sizes)
+        users, items = torch.split(total / (self.config.L + 1), self.sizes)
         # What an item hands to a user, which leaves out the user's own features, position and similar users.
         handed = (total - last) * inverse_root(graph.degrees)[:, None] / (self.config.L + 1)
         return Vectors(items, handed[self.sizes[0] :], users)

@@ -41,6 +41,6 @@ def average_gradients(parameters: Sequence[Tensor]) -> None:
     if distributed.is_initialized():
         flat = torch.cat([(torch.zeros_like(each) if each.grad is None else each.grad).ravel() for each in parameters])
         distributed.all_reduce(flat)
-        means = (flat / distributed.get_world_size()).split([each.numel() for each in parameters])
+        means = torch.split(flat / distributed.get_world_size(), [each.numel() for each in parameters])
         for parameter, mean in zip(parameters, means, strict=True):
             parameter.grad = mean.view_as(parameter)

@@ -44,11 +44,13 @@ def leading_eigenvectors(
     """Eigenvalues [count], largest first, and vectors [size, count], by subspace iteration. Zeros past the rank."""
     vectors = torch.randn(size, count, device=device)
     for _ in range(iterations):
-        for block in vectors.split(_BLOCK_COLUMNS, dim=1):
+        for block in torch.split(vectors, _BLOCK_COLUMNS, dim=1):
             block.copy_(operator(operator(block.contiguous())))
         squares, axes = torch.linalg.eigh((vectors.T @ vectors).double())
         rotate(vectors, (axes * inverse_root(squares * (squares > 1e-7 * squares[-1]))).float())
-    restricted = torch.cat([vectors.T @ operator(block.contiguous()) for block in vectors.split(_BLOCK_COLUMNS, 1)], 1)
+    restricted = torch.cat(
+        [vectors.T @ operator(block.contiguous()) for block in torch.split(vectors, _BLOCK_COLUMNS, 1)], 1
+    )
     values, axes = torch.linalg.eigh(restricted.double())
     return values.flip(0).clamp(min=0).float(), rotate(vectors, axes.flip(1).float())
 
@@ -64,21 +66,21 @@ def graph_positions(operator: Operator, items: int, layers: int, device: torch.d
 def propagated(operator: Operator, content: Tensor, layers: int) -> Tensor:
     """The stand-in for `position=none`: content spread over the graph, whose axes mean the same in any catalogue."""
     for _ in range((layers + 1) // 2):
-        for block in content.split(_BLOCK_COLUMNS, dim=1):
+        for block in torch.split(content, _BLOCK_COLUMNS, dim=1):
             block.copy_(operator(block.contiguous()))
     return _unit_scale(content)
 
 
 def align(positions: Tensor, reference: Tensor) -> Tensor:
     """Turn `positions`, in place, as close to `reference` as a rotation can: eigenvectors' axes are arbitrary."""
-    blocks = zip(positions.split(_BLOCK_ROWS), reference.split(_BLOCK_ROWS), strict=True)
+    blocks = zip(torch.split(positions, _BLOCK_ROWS), torch.split(reference, _BLOCK_ROWS), strict=True)
     left, _, right = torch.linalg.svd(torch.stack([ours.T @ theirs.float() for ours, theirs in blocks]).sum(0).double())
     return rotate(positions, (left @ right).float())
 
 
 def rotate(vectors: Tensor, square: Tensor) -> Tensor:
     """`vectors @ square` in place: at a million items a copy is a gigabyte."""
-    for block in vectors.split(_BLOCK_ROWS):
+    for block in torch.split(vectors, _BLOCK_ROWS):
         block.copy_(block @ square)
     return vectors
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import cycle, islice
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -82,12 +83,15 @@ class PrecomputedNetwork(Network):
     def turns(self) -> Iterator[TrainingView]:
         return cycle(self.views)
 
+    def finish_training(self) -> None:
+        self.views, self.turns = [], iter(())
+
     def optimiser(self) -> torch.optim.Optimizer:
+        """The gates have few weights and far to go, so they learn faster."""
         rate = self.config.learning_rate
         rest = [parameter for name, parameter in self.named_parameters() if not name.startswith("gates")]
-        return torch.optim.Adam(
-            [{"params": rest}, {"params": self.gates.parameters(), "lr": 10 * rate}], rate, fused=True
-        )
+        groups: list[dict[str, Any]] = [{"params": rest}, {"params": self.gates.parameters(), "lr": 10 * rate}]
+        return torch.optim.Adam(groups, rate, fused=True)
 
     def embed(self, items: Tensor) -> tuple[list[Tensor], Tensor]:
         """Eq. 4 for each modality, and which of them each item has."""
@@ -108,8 +112,8 @@ class PrecomputedNetwork(Network):
         mixed = torch.addcmul(own * own_share.to(dtype), around, around_share.to(dtype))
         mapped = self.position_map(torch.cat([mixed, around], dim=1))
         mapped = mapped + self.content_map(torch.cat([content / width**0.5, statistics], dim=1))
-        direct, hidden = mapped.split([width, HIDDEN], dim=1)
-        correction, lengths = (self.output(hidden.relu()).float() * DAMPING).split([width, 2], dim=1)
+        direct, hidden = torch.split(mapped, [width, HIDDEN], dim=1)
+        correction, lengths = torch.split(self.output(hidden.relu()).float() * DAMPING, [width, 2], dim=1)
         direction, lengths = F.normalize(direct + correction), (gates[:, 2:] + lengths).exp()
         return direction * lengths[:, :1], direction * lengths[:, 1:]
 
@@ -135,8 +139,8 @@ class PrecomputedNetwork(Network):
         negatives = drawn.nonzero().ravel()
 
         wanted = [histories.columns, targets.columns, negatives.int()]
-        items, places = torch.cat(wanted).unique(return_inverse=True)
-        history_at, target_at, negative_at = places.int().split([len(part) for part in wanted])
+        items, places = torch.unique(torch.cat(wanted), return_inverse=True)
+        history_at, target_at, negative_at = torch.split(places.int(), [len(part) for part in wanted])
         embeddings, present = self.embed(items)
         vectors, fold_in = self(view.items, items, self.fuse(embeddings, _drop_modalities(present)))
         histories_here = Graph(histories.rows, history_at, histories.values, (len(users), len(items)))
@@ -165,7 +169,7 @@ class PrecomputedNetwork(Network):
 
     def encode(self) -> Vectors:
         items, fold_in = torch.empty(2, self.liked.shape[1], self.config.width, device=self.device)
-        for rows in torch.arange(len(items), device=self.device).split(_BLOCK):
+        for rows in torch.split(torch.arange(len(items), device=self.device), _BLOCK):
             items[rows], fold_in[rows] = self(self.whole, rows, self.fuse(*self.embed(rows)))
         return Vectors(items, fold_in, None)
 

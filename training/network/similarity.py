@@ -28,7 +28,7 @@ def similarity_graph(vectors: Tensor, k: int) -> Graph:
 def nearest_on_device(vectors: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """Exact, in blocks of rows. Unlike `nearest`, it marks missing neighbours only by a cosine of 0 or less."""
     vectors, found = F.normalize(vectors), []
-    for rows in torch.arange(len(vectors), device=vectors.device).split(max(_SCORES_AT_ONCE // len(vectors), 1)):
+    for rows in torch.split(torch.arange(len(vectors), device=vectors.device), max(_SCORES_AT_ONCE // len(vectors), 1)):
         with torch.autocast(vectors.device.type, enabled=False):
             cosines = (vectors[rows] @ vectors.T).scatter_(1, rows[:, None], 0)
         found.append(cosines.topk(min(k, len(vectors))))
@@ -38,7 +38,7 @@ def nearest_on_device(vectors: Tensor, k: int) -> tuple[Tensor, Tensor]:
 def summed(blocks: Sequence[tuple[Graph, int, int]], size: int) -> Graph:
     """The sum of graphs, each placed at a first row and column of a square matrix (Eq. 3 and 9)."""
     keys = torch.cat([(graph.rows.long() + row) * size + graph.columns + column for graph, row, column in blocks])
-    keys, edge = keys.unique(return_inverse=True)
+    keys, edge = torch.unique(keys, return_inverse=True)
     values = torch.cat([graph.values for graph, _, _ in blocks])
     values = values.new_zeros(len(keys)).index_add(0, edge, values)
     return Graph((keys // size).int(), (keys % size).int(), values, (size, size))

@@ -28,7 +28,7 @@ class Validation:
 
         A bare maximum would stop on noise wherever the validation users are few.
         """
-        blocks = self.users.split(max(SCORES_AT_ONCE // len(vectors.items), 1))
+        blocks = torch.split(self.users, max(SCORES_AT_ONCE // len(vectors.items), 1))
         with torch.autocast(self.users.device.type, enabled=False):
             recalls = torch.cat([self._recalls(vectors, users) for users in blocks])
         if self.best is None or recalls.mean() >= self.best.mean():

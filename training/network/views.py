@@ -84,7 +84,7 @@ def _view(
 
     weights = F.normalize(linked * torch.as_tensor(NEIGHBOUR_WEIGHTS, device=cold.device)[rank], p=1)
     mean = Graph.of_neighbours(inputs.neighbours, weights)
-    around = torch.cat([(mean @ block.float()).half() for block in positions.split(64, dim=1)], dim=1)
+    around = torch.cat([(mean @ block.float()).half() for block in torch.split(positions, 64, dim=1)], dim=1)
     counts = torch.bincount(liked.columns, minlength=len(cold))
     warm = counts > 0
     popularity = (counts.log1p() - counts[warm].log1p().mean().nan_to_num()) * warm
