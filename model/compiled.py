@@ -16,6 +16,8 @@ _CACHE_LINE = 64
 # Reordering sums lets loops vectorise; NaN and infinity keep their meaning.
 _OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "arcp", "nsz"}, "error_model": "numpy", "cache": True}
 
+_LEAN: dict[str, Any] = _OPTIONS | {"_nrt": False}
+
 
 def compiled(function: Function) -> Function:
     return cast(Function, numba.njit(**_OPTIONS)(function))
@@ -23,7 +25,7 @@ def compiled(function: Function) -> Function:
 
 def lean(function: Function) -> Function:
     """For kernels that allocate nothing: without reference counts, a call costs no more than its arithmetic."""
-    return cast(Function, numba.njit(**_OPTIONS | {"_nrt": False})(function))
+    return cast(Function, numba.njit(**_LEAN)(function))
 
 
 def _emit_prefetch(typing_context: Any, address: Any) -> Any:

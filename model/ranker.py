@@ -72,9 +72,13 @@ INPUT_COUNT = len(INPUTS)
 
 
 class Ranker(NamedTuple):
-    """score = linear . x + output . relu(hidden x + bias). A simple blend has no hidden units."""
+    """score = linear . x + output . relu(hidden x + bias). A simple blend has no hidden units.
+
+    For a posted item `posted` is added to `linear`: its signals are guesses from content, and weigh otherwise.
+    """
 
     linear: Floats
+    posted: Floats
     hidden: Floats
     bias: Floats
     output: Floats
@@ -82,7 +86,9 @@ class Ranker(NamedTuple):
 
 def blend(weights: dict[str, float]) -> Ranker:
     linear = np.array([weights.get(name, 0) for name in INPUTS], np.float32)
-    return Ranker(linear, np.zeros((0, INPUT_COUNT), np.float32), linear[:0].copy(), linear[:0].copy())
+    return Ranker(
+        linear, np.zeros_like(linear), np.zeros((0, INPUT_COUNT), np.float32), linear[:0].copy(), linear[:0].copy()
+    )
 
 
 @lean
@@ -91,7 +97,9 @@ def score(ranker: Ranker, inputs: Floats, count: int, scores: Floats) -> None:
     for candidate in range(count):
         total = np.float32(0)
         for signal in range(INPUT_COUNT):
-            total += ranker.linear[signal] * inputs[signal, candidate]
+            total += (ranker.linear[signal] + ranker.posted[signal] * inputs[POSTED, candidate]) * inputs[
+                signal, candidate
+            ]
         scores[candidate] = total
     for unit in range(len(ranker.bias)):
         weights, bias, output = ranker.hidden[unit], ranker.bias[unit], ranker.output[unit]

@@ -33,10 +33,9 @@ ITEM = np.dtype(
         ("available", np.bool_),
         # Written since training.
         ("rewritten", np.bool_),
-        # Nobody had liked it at training time.
-        ("untried", np.bool_),
         # Named, since copies leave padding undefined.
-        ("spare", np.uint32),
+        ("spare", np.bool_),
+        ("trained_likes", np.float32),
     ],
     align=True,
 )

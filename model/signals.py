@@ -9,12 +9,14 @@ from model.arrays import Array, Floats, Ints
 from model.candidates import BY_NEAR, BY_TOGETHER, BY_TOGETHER_MOST, BY_WALK, COMPARED, FOLLOWED, OWN, Scratch
 from model.compiled import add_row, lean, normalise, prefetch, row_dot
 from model.content import SCALE
+from model.placement import NEIGHBOUR_WEIGHTS
 from model.records import NEIGHBOURS, TRENDS, Encodings
 
 # Added to an item's likes where they divide, so that one event does not make a trend.
 _PRIOR_LIKES = np.float32(5)
 # How many candidates ahead their rows are fetched.
 _AHEAD = 6
+_LENT = NEIGHBOUR_WEIGHTS / NEIGHBOUR_WEIGHTS.sum()
 _ZERO, _ONE = np.float32(0), np.float32(1)
 
 
@@ -48,7 +50,7 @@ def fill_signals(
         inputs, scratch.taste, base.content, posted.content, items, chosen, liked, weights, context.first_width
     )
     _from_links(inputs, scratch.marks, base, posted, items, chosen)
-    _from_counts(inputs, items, chosen, liked, context)
+    _from_counts(inputs, items, chosen, liked, context, len(base.vectors))
 
 
 @lean
@@ -147,18 +149,31 @@ def _from_links(inputs: Floats, marks: Floats, base: Encodings, posted: Encoding
         inputs[signal.NEIGHBOURS_TOGETHER, place] = np.sqrt(together)
         inputs[signal.NEIGHBOURS_NEAR, place] = np.sqrt(near)
         inputs[signal.NEAR_HISTORY, place] = marks[row, BY_NEAR]
-        inputs[signal.TOGETHER, place] = np.sqrt(marks[row, BY_TOGETHER])
-        inputs[signal.TOGETHER_MOST, place] = np.sqrt(marks[row, BY_TOGETHER_MOST])
-        inputs[signal.TOGETHER_LIFT, place] = np.sqrt(
-            marks[row, BY_TOGETHER] / np.sqrt(items[row]["likes"] + _PRIOR_LIKES)
-        )
-        inputs[signal.WALK, place] = np.sqrt(marks[row, BY_WALK])
+        together, most, walk = marks[row, BY_TOGETHER], marks[row, BY_TOGETHER_MOST], marks[row, BY_WALK]
+        if row >= len(base.vectors):
+            together, most, walk = _borrowed(marks, neighbours, similarities)
+        inputs[signal.TOGETHER, place] = np.sqrt(together)
+        inputs[signal.TOGETHER_MOST, place] = np.sqrt(most)
+        inputs[signal.TOGETHER_LIFT, place] = np.sqrt(together / np.sqrt(items[row]["trained_likes"] + _PRIOR_LIKES))
+        inputs[signal.WALK, place] = np.sqrt(walk)
         inputs[signal.REPEAT, place] = marks[row, OWN] > 0
         inputs[signal.POSTED, place] = row >= len(base.vectors)
 
 
 @lean
-def _from_counts(inputs: Floats, items: Array, chosen: Ints, liked: Ints, context: Context) -> None:
+def _borrowed(marks: Floats, neighbours: Ints, similarities: Floats) -> tuple[np.float32, np.float32, np.float32]:
+    """A posted item has had no chance to be liked with anything, so it takes after its nearest neighbours."""
+    together = most = walk = _ZERO
+    for link in range(NEIGHBOURS):
+        share = _LENT[link] if similarities[link] > 0 else _ZERO
+        together += share * marks[neighbours[link], BY_TOGETHER]
+        most += share * marks[neighbours[link], BY_TOGETHER_MOST]
+        walk += share * marks[neighbours[link], BY_WALK]
+    return together, most, walk
+
+
+@lean
+def _from_counts(inputs: Floats, items: Array, chosen: Ints, liked: Ints, context: Context, trained: int) -> None:
     per_like = np.float32(1 / context.mean_likes)
     short, medium, long = 1 / context.growth[0], 1 / context.growth[1], 1 / context.growth[2]
     popularity = freshness = _ZERO
@@ -179,5 +194,5 @@ def _from_counts(inputs: Floats, items: Array, chosen: Ints, liked: Ints, contex
                 inputs[signal.TREND_SHORT + span, place] = np.log(_ONE + recent[span])
             inputs[signal.FRESHNESS, place] = recent[2] / (item["likes"] + _PRIOR_LIKES)
             inputs[signal.SURGE, place] = np.sqrt(recent[0] / (recent[2] + _PRIOR_LIKES))
-            inputs[signal.UNTRIED, place] = item["untried"]
+            inputs[signal.UNTRIED, place] = item["trained_likes"] == 0 and row < trained
             inputs[signal.HISTORY_FRESHNESS, place] = freshness

@@ -83,13 +83,12 @@ def half_lives(interactions: int) -> Array:
 
 
 def count_likings(records: Array, log: Log, lives: Array) -> None:
-    """Fill in `likes`, `trend` and `untried` from each user's first liking of each item, as live events do."""
+    """Fill in the likes and trend from each user's first liking of each item, as live events do."""
     user = np.repeat(np.arange(len(log.offsets) - 1), np.diff(log.offsets))
     liking = np.flatnonzero(log.weight > 0)
     first = liking[np.unique(user[liking] << 32 | log.item[liking], return_index=True)[1]]
     item = log.item[first]
-    records["likes"] = np.bincount(item, minlength=len(records))
-    records["untried"] = records["likes"] == 0
+    records["likes"] = records["trained_likes"] = np.bincount(item, minlength=len(records))
     # Likings of one moment share its weight evenly: an undated file is a single moment.
     _, moment, sizes = np.unique(np.nan_to_num(log.time[first], nan=-np.inf), return_inverse=True, return_counts=True)
     later = len(first) - np.cumsum(sizes)

@@ -6,11 +6,12 @@ import numpy as np
 
 from model.arrays import Ints
 from model.bundle import Bundle
+from model.query import ListOptions
 from model.ranker import INPUTS, POPULARITY, POSTED, Ranker, blend
 from model.state import LiveState
 from training.evaluation.metrics import Pairs
 from training.ranker.config import RankerConfig
-from training.ranker.learn import learn
+from training.ranker.learn import learn, learn_posted
 from training.ranker.lists import TOP, Lists, collect, joined, with_reposted_items
 
 _TASTE = {"network": 4.0, "together": 1.5, "first_cosine": 0.5, "popularity": 0.3}
@@ -55,11 +56,11 @@ def choose_ranker(bundle: Bundle, targets: Pairs, config: RankerConfig, seed: in
     state = LiveState(bundle)
     if state.context.dated and len(users) >= _TO_LEARN:
         state.recency = max(_RECENCIES, key=lambda recency: _gain_with(state, recency, users, targets, config))
-    reposted, share = with_reposted_items(bundle, seed)
+    reposted, new_ids = with_reposted_items(bundle, seed)
     reposted.recency = state.recency
 
-    def lists_of(state: LiveState, users: Ints, keep_all: bool = False) -> Lists:
-        lists = collect(state, users, targets, config.repeats, keep_all)
+    def lists_of(state: LiveState, users: Ints, only: tuple[str, ...] | None = None, keep_all: bool = False) -> Lists:
+        lists = collect(state, users, targets, ListOptions(only=only, include_seen=config.repeats), keep_all)
         lists.inputs[:, [group in config.without_signals for group in INPUTS.values()]] = 0
         return lists
 
@@ -80,6 +81,9 @@ def choose_ranker(bundle: Bundle, targets: Pairs, config: RankerConfig, seed: in
         reason = f"NDCG@{TOP} on {tried:,} users: " + ", ".join(f"{n} {g:.4f}" for n, g in gains.items())
         checked, check_users = trials[0][name][0], folds[0]
         ranker = checked if name in blends else learn(lessons, len(checked.bias), seed)
+    if len((among_new := lists_of(reposted, users[: 5 * _SAMPLE], only=new_ids)).users) >= _TO_LEARN // 2:
+        ranker = learn_posted(ranker, among_new, seed)
+    share = len(new_ids) / max(int(state.catalogue.eligible.sum()), 1)
     everyone = np.random.default_rng(seed).permutation(len(bundle.user_ids))[: _SAMPLE // 2].astype(np.int32)
     ranker = _fair_to_new_items(ranker, lists_of(reposted, everyone, keep_all=True), share / 2)
     return Choice(name, reason, ranker, state.recency, checked, check_users[:_SAMPLE])
@@ -98,7 +102,11 @@ def _trial(lists: Lists, lessons: Lists, fold: Ints, simple: str, seed: int) -> 
 
 def _gain_with(state: LiveState, recency: float, users: Ints, targets: Pairs, config: RankerConfig) -> float:
     state.recency = recency
-    return float(collect(state, users[: 2 * _SAMPLE], targets, config.repeats).gains(blend(_TASTE)).sum())
+    return float(
+        collect(state, users[: 2 * _SAMPLE], targets, ListOptions(include_seen=config.repeats))
+        .gains(blend(_TASTE))
+        .sum()
+    )
 
 
 def _fair_to_new_items(ranker: Ranker, lists: Lists, share: float) -> Ranker:

@@ -5,6 +5,7 @@ import torch
 from torch.nn import functional
 
 from model import ranker as signal
+from model.arrays import Floats
 from model.ranker import INPUT_COUNT, Ranker
 from training.ranker.lists import Lists
 
@@ -18,11 +19,23 @@ _RISING = [
     signal.FRESHNESS,
     signal.SURGE,
 ]
+# These describe the whole list, which for a posted item's correction is not a usual one.
+_OF_THE_LIST = [signal.NETWORK_GAP, signal.HISTORY_LENGTH, signal.HISTORY_POPULARITY, signal.HISTORY_FRESHNESS]
 _BATCH, _NEGATIVES, _RATE, _DECAY = 256, 63, 0.02, 0.4
 _EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 20, 300, 1200
 
 
-def learn(lists: Lists, units: int, seed: int) -> Ranker:
+def learn_posted(ranker: Ranker, lists: Lists, seed: int) -> Ranker:
+    """Add the correction that best orders `lists` of posted items alone. It leaves their mean score as it was."""
+    scores = lists.scores(ranker)
+    lists.inputs[:, _OF_THE_LIST] = 0
+    correction = learn(lists, 0, seed, scores)
+    present = np.isfinite(shifts := lists.scores(correction))
+    correction.linear[signal.POSTED] -= shifts[present].mean()
+    return ranker._replace(posted=correction.linear)
+
+
+def learn(lists: Lists, units: int, seed: int, on_top_of: Floats | None = None) -> Ranker:
     """A ranker with that many hidden units; 0 makes it linear. Each step sees a sample of each list."""
     rng, generator = np.random.default_rng(seed), torch.Generator().manual_seed(seed)
     line, column = np.nonzero(lists.wanted)
@@ -32,6 +45,7 @@ def learn(lists: Lists, units: int, seed: int) -> Ranker:
     present = np.arange(lists.wanted.shape[1]) < lists.sizes[:, None]
     table, starts = lists.inputs.transpose(0, 2, 1)[present], np.cumsum(lists.sizes) - lists.sizes
     is_wanted = lists.wanted[present]
+    given = np.zeros(len(table), np.float32) if on_top_of is None else on_top_of[present]
     mean, spread = table.mean(axis=0, dtype=np.float64), table.std(axis=0, dtype=np.float64)
     # An input that never varies here gets no weight.
     scale = np.where(spread > 1e-6, 1 / np.maximum(spread, 0.2 * (np.abs(table).max(axis=0) == 1) + 1e-6), 0)
@@ -46,12 +60,14 @@ def learn(lists: Lists, units: int, seed: int) -> Ranker:
     optimiser = torch.optim.AdamW(parameters, _RATE, weight_decay=_DECAY, fused=True)
     for step, batch in enumerate(rng.choice(len(line), (steps, _BATCH), p=chance / chance.sum())):
         first, sizes = starts[line[batch], None], lists.sizes[line[batch], None]
-        rows = np.hstack([first + column[batch, None], first + (rng.random((_BATCH, _NEGATIVES)) * sizes).astype(int)])
+        rows = np.hstack([first + column[batch, None], first + (rng.random((# These describe the whole list, which for a posted item's correction is not a usual one.
+_OF_THE_LIST = [signal.NETWORK_GAP, signal.HISTORY_LENGTH, signal.HISTORY_POPULARITY, signal.HISTORY_FRESHNESS]
+_BATCH, _NEGATIVES)) * sizes).astype(int)])
         seen = inputs.index_select(0, torch.from_numpy(rows).view(-1))
         scores = (seen @ linear + functional.linear(seen, hidden, bias).relu() @ output).view(rows.shape)
         offsets = np.where(is_wanted[rows], -1e4, np.log(sizes / _NEGATIVES)).astype(np.float32)
         offsets[:, 0] = 0
-        loss = -(scores + torch.from_numpy(offsets)).log_softmax(dim=1)[:, 0].mean()
+        loss = -(scores + torch.from_numpy(offsets + given[rows])).log_softmax(dim=1)[:, 0].mean()
         optimiser.param_groups[0]["lr"] = _RATE * (1 - step / steps)
         optimiser.zero_grad()
         torch.autograd.backward(loss)
@@ -61,6 +77,6 @@ def learn(lists: Lists, units: int, seed: int) -> Ranker:
             hidden[:, _RISING] = signs[:, None] * (signs[:, None] * hidden[:, _RISING]).relu()
             linear[_RISING] = linear[_RISING].relu()
 
-    fitted = Ranker(*(values.detach().numpy() for values in parameters))
-    unscaled = fitted.linear * scale, fitted.hidden * scale, fitted.bias - fitted.hidden @ (mean * scale), fitted.output
+    direct, weights, biases, outputs = (values.detach().numpy() for values in parameters)
+    unscaled = direct * scale, np.zeros(INPUT_COUNT), weights * scale, biases - weights @ (mean * scale), outputs
     return Ranker(*(np.ascontiguousarray(values, np.float32) for values in unscaled))

@@ -52,9 +52,9 @@ def joined(parts: list[Lists]) -> Lists:
     return Lists(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
 
-def collect(state: LiveState, users: Ints, targets: Pairs, repeats: bool, keep_all: bool = False) -> Lists:
+def collect(state: LiveState, users: Ints, targets: Pairs, options: ListOptions, keep_all: bool = False) -> Lists:
     """`targets` is [all users, bundle items]. A list that holds none of them teaches nothing, and is left out."""
-    selection, items = state.select(ListOptions()), state.catalogue.items
+    selection, items = state.select(options), state.catalogue.items
     nothing = np.zeros(0, np.int32)
     parts = [
         Lists(
@@ -68,7 +68,7 @@ def collect(state: LiveState, users: Ints, targets: Pairs, repeats: bool, keep_a
     for start in range(0, len(users), _BATCH):
         batch = users[start : start + _BATCH]
         histories = gather(state, [Query(state.bundle.user_ids[user]) for user in batch.tolist()])[0]
-        scored = score_candidates(state, histories, selection, repeats, 1, keep_inputs=True)
+        scored = score_candidates(state, histories, selection, options.include_seen, 1, keep_inputs=True)
         line, item = targets[batch].nonzero()
         pairs = np.arange(len(batch))[:, None] * len(items) + scored.candidates
         present = scored.candidates >= 0
@@ -79,8 +79,8 @@ def collect(state: LiveState, users: Ints, targets: Pairs, repeats: bool, keep_a
     return joined(parts)
 
 
-def with_reposted_items(bundle: Bundle, seed: int) -> tuple[LiveState, float]:
-    """A state in which some items have been deleted and posted as new, and their share of the catalogue.
+def with_reposted_items(bundle: Bundle, seed: int) -> tuple[LiveState, tuple[str, ...]]:
+    """A state in which some items have been deleted and posted as new, and their new ids.
 
     Half of them keep their likes, as if they had gathered those since. Their old ids live on as aliases.
     """
@@ -103,4 +103,4 @@ def with_reposted_items(bundle: Bundle, seed: int) -> tuple[LiveState, float]:
     items, established = state.catalogue.items, rows[::2]
     for field in ("likes", "trend"):
         items[field][items["target"][established]] = bundle.arrays["items"][field][established]
-    return state, len(rows) / max(len(eligible), 1)
+    return state, tuple(write.item.id for write in writes if isinstance(write, ItemWrite))
