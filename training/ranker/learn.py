@@ -60,9 +60,7 @@ def learn(lists: Lists, units: int, seed: int, on_top_of: Floats | None = None) 
     optimiser = torch.optim.AdamW(parameters, _RATE, weight_decay=_DECAY, fused=True)
     for step, batch in enumerate(rng.choice(len(line), (steps, _BATCH), p=chance / chance.sum())):
         first, sizes = starts[line[batch], None], lists.sizes[line[batch], None]
-        rows = np.hstack([first + column[batch, None], first + (rng.random((# These describe the whole list, which for a posted item's correction is not a usual one.
-_OF_THE_LIST = [signal.NETWORK_GAP, signal.HISTORY_LENGTH, signal.HISTORY_POPULARITY, signal.HISTORY_FRESHNESS]
-_BATCH, _NEGATIVES)) * sizes).astype(int)])
+        rows = np.hstack([first + column[batch, None], first + (rng.random((_BATCH, _NEGATIVES)) * sizes).astype(int)])
         seen = inputs.index_select(0, torch.from_numpy(rows).view(-1))
         scores = (seen @ linear + functional.linear(seen, hidden, bias).relu() @ output).view(rows.shape)
         offsets = np.where(is_wanted[rows], -1e4, np.log(sizes / _NEGATIVES)).astype(np.float32)
