@@ -22,7 +22,7 @@ _RISING = [
 # These describe the whole list, which for a posted item's correction is not a usual one.
 _OF_THE_LIST = [signal.NETWORK_GAP, signal.HISTORY_LENGTH, signal.HISTORY_POPULARITY, signal.HISTORY_FRESHNESS]
 _BATCH, _NEGATIVES, _RATE, _DECAY = 256, 63, 0.02, 0.4
-_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 20, 300, 1200
+_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 20, 150, 1000
 
 
 def learn_posted(ranker: Ranker, lists: Lists, seed: int) -> Ranker:
@@ -41,7 +41,7 @@ def learn(lists: Lists, units: int, seed: int, on_top_of: Floats | None = None) 
     line, column = np.nonzero(lists.wanted)
     # A user with many held-out items counts about as one with a few, as in the metrics.
     chance = lists.targets[line] ** -0.5
-    steps = int(np.clip(_EPOCHS * len(line) / _BATCH, _FEWEST_STEPS, _MOST_STEPS))
+    steps = int(np.clip(_EPOCHS * len(line) / _BATCH, _FEWEST_STEPS, _MOST_STEPS if units else _MOST_STEPS // 4))
     present = np.arange(lists.wanted.shape[1]) < lists.sizes[:, None]
     table, starts = lists.inputs.transpose(0, 2, 1)[present], np.cumsum(lists.sizes) - lists.sizes
     is_wanted = lists.wanted[present]
