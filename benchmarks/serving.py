@@ -121,7 +121,7 @@ def list_rows(url: str, bundle: Bundle, seconds: int) -> Iterator[Row]:
     steps = {f"GET {path}": get(path) for path in (*reads, "/model", "/metrics", "/readyz")} | {
         "POST /recommend": lambda client, _: client.call("POST", "/recommend", {"history": random.sample(items, 10)}),
         "POST /search, features": lambda client, _: client.call("POST", "/search", {"features": features}),
-        "POST /events, one": lambda client, _: client.call("POST", "/events", event()),
+        "POST /events": lambda client, _: client.call("POST", "/events", event()),
         "POST /items, features": post_item,
         "PATCH /items/{item}": lambda client, n: client.call("PATCH", "/items/new-0", {"attributes": {"price": n}}),
         "DELETE /items/{item}": lambda client, number: client.call("DELETE", f"/items/new-{number}"),

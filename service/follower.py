@@ -117,7 +117,10 @@ class Follower:
             if version in self.refused and time.monotonic() < self.refused[version].at + RETRY_SECONDS:
                 continue
             try:
-                self.live.adopt(await asyncio.to_thread(self.load, version))
+                loaded = await asyncio.to_thread(self.load, version)
+                if version not in self.wanted():  # It was rolled back while it loaded.
+                    return
+                self.live.adopt(loaded)
             except (StoreUnavailable, StoreReplaced):
                 raise
             except Exception as error:
