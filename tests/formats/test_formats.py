@@ -1,0 +1,60 @@
+"""Every bundle and store format that was ever released still opens."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from idfree.cli import main
+from model.changes import Event
+from model.manifest import FORMAT_VERSION as BUNDLE_FORMAT
+from model.query import Query
+from model.ranking import recommend
+from model.state import LiveState
+from model.versions import open_version
+from service.store import open_folder_store, open_store
+from service.store.base import FORMAT_VERSION as STORE_FORMAT
+from service.store.replay import load_state
+from tests.formats.make import describe
+from tests.redis_server import RedisServer
+from tests.stores import erasure
+
+ARCHIVES = sorted(Path(__file__).parent.glob("*.tar.xz"))
+
+
+@pytest.fixture(params=ARCHIVES, ids=lambda path: path.name)
+def models(request, tmp_path):
+    shutil.unpack_archive(request.param, tmp_path, filter="data")
+    return tmp_path
+
+
+def check(models, store):
+    expected = json.loads((models / "expected.json").read_text())
+    state, _ = load_state(open_version(models), store)
+    assert describe(state) == expected["state"]
+    for user, then in expected["lists"].items():
+        # Ranking may improve, but tables that were misread would give another list altogether.
+        assert len(set(then) & set(recommend(state, [Query(user)])[0].ids[:3])) >= 2
+    assert store.append([Event("newcomer", "hat", 1.0, event_id="order-1"), erasure("newcomer")]).duplicates
+    assert not any(getattr(change.write, "user_id", "") == "newcomer" for change in store.changes(0)[0])
+
+
+def test_todays_formats_have_an_archive():
+    assert f"bundle-{BUNDLE_FORMAT}-store-{STORE_FORMAT}.tar.xz" in [path.name for path in ARCHIVES]
+
+
+def test_the_bundle_and_the_sqlite_store_open(models):
+    with open_folder_store(models, None) as store:
+        check(models, store)
+
+
+def test_the_redis_store_opens(models):
+    with RedisServer(models, "--appendonly", "no") as server, open_store(server.url) as store:
+        check(models, store)
+
+
+def test_they_can_be_retrained(models):
+    assert main(["retrain", "--models", str(models), "--set", "max_epochs=1", "--set", "ranker=network"]) == 0
+    expected = json.loads((models / "expected.json").read_text())["state"]
+    assert describe(LiveState(open_version(models))) == expected
