@@ -15,6 +15,8 @@ from model.posted import PostedItems, encode_new, stack_features
 from model.records import BLANK, IN_BUNDLE, Encodings, hash_family, hash_id, with_room
 from model.vocabulary import Vocabulary
 
+_STANDING = ["listed", "available", "slot"]
+
 
 class Catalogue:
     """A row for every id that the bundle, a write or an event has named. Rows are never reused."""
@@ -92,20 +94,21 @@ class Catalogue:
             tables[-1][inside] = base[rows[inside]]
         return Encodings(*tables)
 
-    def apply(self, writes: Sequence[ItemWrite | ItemDeletion]) -> None:
-        """Take at most one write of each item."""
-        changed = {}
+    def apply(self, writes: Sequence[ItemWrite | ItemDeletion]) -> bool:
+        """Take at most one write of each item. False if only fields changed, and no item came, went or moved."""
+        changed, moved = {}, False
         for write in writes:
             if isinstance(write, ItemDeletion):
                 if (row := self._own_row(write.item_id)) is not None:
-                    self._set_fields(row, None)
+                    moved |= self._set_fields(row, None)
                 continue
             row = self.row_named(write.item.id)
-            self._set_fields(row, write.item)
+            moved |= self._set_fields(row, write.item)
             if row >= self.trained or not self._as_trained(row, write.features):
                 changed[row] = write.features
         if changed:
             self._encode(np.array(list(changed)), list(changed.values()))
+        return moved or bool(changed)
 
     def _own_row(self, name: str) -> int | None:
         row = self.bundle.item_ids.get(name)
@@ -116,9 +119,10 @@ class Catalogue:
             np.allclose(features.get(name, 0), matrix[row], atol=1e-6) for name, matrix in self.bundle.features.items()
         )
 
-    def _set_fields(self, row: int, item: Item | None) -> None:
-        """Put an item's fields in place (None deletes it), and return its encoding to the bundle's, if any."""
+    def _set_fields(self, row: int, item: Item | None) -> bool:
+        """Put an item's fields in place (None deletes it), with the bundle's encoding. True if lists must notice."""
         old, written, record = self.item_at(row), self._written.pop(row, None), self.items[row]
+        before = record[_STANDING].item()
         self.postings.replace(row, written, item)
         for alias in written.aliases if written else ():
             self._alias_claims[alias].remove(row)
@@ -139,6 +143,7 @@ class Catalogue:
             if (own := self._own_row(name)) is not None and self.items[own]["target"] != (target := self.find(name)):
                 self.items[own]["target"] = target
                 self.retargeted = True
+        return bool(before != record[_STANDING].item())
 
     def _group_number(self, group_id: str) -> int:
         row = self._trained_groups.get(group_id)

@@ -41,7 +41,7 @@ class LiveState:
         self.recency = float(bundle.arrays["recency"])
         # The newest change applied.
         self.sequence = 0
-        self._selections: dict[object, Selection] = {}
+        self._selections: dict[tuple[object, ...], Selection] = {}
         self.scratch = self._new_scratch()
         self.context = self._new_context()
 
@@ -64,7 +64,7 @@ class LiveState:
         for write in item_writes.values():
             if isinstance(write, ItemWrite):
                 check_fingerprints(write, self.bundle.manifest.sources)
-        catalogue.apply(list(item_writes.values()))
+        stale = catalogue.apply(list(item_writes.values()))
 
         counted, erased = len(activity.events), False
         events: list[tuple[int, Event]] = []
@@ -80,12 +80,15 @@ class LiveState:
         self.popularity.add(catalogue.items, activity.events, counted)
         if erased or catalogue.retargeted:
             self.popularity.recount(catalogue.items, activity.events, catalogue.retargeted)
-            catalogue.retargeted = False
+            catalogue.retargeted, stale = False, True
         grown = len(self.scratch.flags) != len(catalogue.items)
         if grown or len(self.scratch.hidden_groups) <= catalogue.groups:
             self.scratch = self._new_scratch()
-        if grown or erased or item_writes:
+        if grown or stale:
             self._selections.clear()
+        elif item_writes:
+            # A feed of new prices must not make a large catalogue select all of itself again for each.
+            self._selections = {key: kept for key, kept in self._selections.items() if not any(key)}
         self.context = self._new_context()
         self.sequence = changes[-1].sequence
 
