@@ -34,7 +34,7 @@ def fit_links(offsets: Array, liked: Ints, neighbours: Ints, similarities: Float
 
     step = _steps(together[0][:, :_STEP], together[1][:, :_STEP]) + _steps(neighbours, similarities**2)
     two = _top_products(step, step, WALKS, luck)
-    onward = _steps(np.arange(items, dtype=np.int32)[:, None], np.ones((items, 1), np.float32)) + step / 2
+    onward: Matrix = _steps(np.arange(items, dtype=np.int32)[:, None], np.ones((items, 1), np.float32)) + step / 2
     return Links(*together, *_top_products(_steps(*two), onward, WALKS, luck))
 
 

@@ -96,10 +96,10 @@ def test_links_are_the_largest_entries_of_the_dense_product():
 
 def test_the_ranker_learns_a_signal_but_never_that_unpopular_is_good():
     rng = np.random.default_rng(0)
-    inputs = rng.standard_normal((600, INPUT_COUNT, 40)).astype(np.float32)
+    inputs = rng.standard_normal((1200, INPUT_COUNT, 40)).astype(np.float32)
     worth = np.abs(inputs[:, 0]) - inputs[:, POPULARITY]
     wanted = worth == worth.max(axis=1, keepdims=True)
-    lists = Lists(inputs, np.full(600, 40, np.int32), wanted, np.arange(600), np.ones(600, np.int32))
+    lists = Lists(inputs, np.full(1200, 40, np.int32), wanted, np.arange(1200), np.ones(1200, np.int32))
     ranker = learn(lists, units=16, seed=0)
     assert lists.gains(ranker).mean() > lists.gains(learn(lists, units=0, seed=0)).mean() + 0.05
     before = lists.scores(ranker)

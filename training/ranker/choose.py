@@ -33,7 +33,7 @@ _TO_CHOOSE, _TO_LEARN = 20, 200
 _FOLDS, _TO_CHECK = 4, 3000
 _MOST_USERS, _SAMPLE = 40_000, 2000
 # Items that nobody has liked yet get, of the top places, this much of their share of the catalogue.
-_NEW_EXPOSURE = (0.6, 1.0)
+_NEW_EXPOSURE = (0.8, 1.2)
 
 
 @dataclass

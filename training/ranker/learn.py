@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from model import ranker as signal
 from model.arrays import Floats
-from model.ranker import INPUT_COUNT, Ranker
+from model.ranker import INPUT_COUNT, INPUTS, Ranker
 from training.ranker.lists import Lists
 
 # More of these never lowers a score. So an item that gathers events rises, and no quirk of a data set (such as
@@ -19,6 +19,10 @@ _RISING = [
     signal.FRESHNESS,
     signal.SURGE,
 ]
+# With fewer users than this, nor does more of any evidence of taste. Left free, the weights would fit noise, and
+# could turn against the strongest matches of all, which a few users never show.
+_USERS_TO_BE_FREE = 1000
+_EVIDENCE = [n for n, group in enumerate(INPUTS.values()) if group in ("taste", "liked together", "similar content")]
 # These describe the whole list, which for a posted item's correction is not a usual one.
 _OF_THE_LIST = [signal.NETWORK_GAP, signal.HISTORY_LENGTH, signal.HISTORY_POPULARITY, signal.HISTORY_FRESHNESS]
 _BATCH, _NEGATIVES, _RATE, _DECAY = 256, 63, 0.02, 0.4
@@ -49,6 +53,10 @@ def learn(lists: Lists, units: int, seed: int, on_top_of: Floats | None = None) 
     mean, spread = table.mean(axis=0, dtype=np.float64), table.std(axis=0, dtype=np.float64)
     # An input that never varies here gets no weight.
     scale = np.where(spread > 1e-6, 1 / np.maximum(spread, 0.2 * (np.abs(table).max(axis=0) == 1) + 1e-6), 0)
+    rising = _RISING
+    if len(np.unique(lists.users)) < _USERS_TO_BE_FREE:
+        rising = _RISING + _EVIDENCE
+        scale[signal.NETWORK_GAP] *= -1
     inputs = torch.from_numpy(table).sub_(torch.from_numpy(mean).float()).mul_(torch.from_numpy(scale).float())
 
     linear, bias = torch.zeros(INPUT_COUNT), torch.zeros(units)
@@ -72,8 +80,8 @@ def learn(lists: Lists, units: int, seed: int, on_top_of: Floats | None = None) 
         optimiser.step()
         with torch.no_grad():
             output.copy_(signs * (signs * output).relu())
-            hidden[:, _RISING] = signs[:, None] * (signs[:, None] * hidden[:, _RISING]).relu()
-            linear[_RISING] = linear[_RISING].relu()
+            hidden[:, rising] = signs[:, None] * (signs[:, None] * hidden[:, rising]).relu()
+            linear[rising] = linear[rising].relu()
 
     direct, weights, biases, outputs = (values.detach().numpy() for values in parameters)
     unscaled = direct * scale, np.zeros(INPUT_COUNT), weights * scale, biases - weights @ (mean * scale), outputs
