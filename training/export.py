@@ -67,7 +67,7 @@ def make_bundle(
     scale = np.float32(1 / max(np.linalg.norm(trained.items, axis=1).mean(), 1e-12))
     vectors, folds = (np.ascontiguousarray(table, np.float32) for table in (trained.items * scale, trained.fold_in))
     encodings = Encodings(vectors, folds, content.codes, *padded(content.neighbours, content.similarities))
-    links = fit_links(seen.offsets, seen.item, encodings.neighbours, encodings.similarities, config.seed)
+    links = fit_links(seen.offsets, seen.item, encodings.neighbours, encodings.similarities, config.seed, seen.ages)
     arrays = shared | {
         "items": records,
         "vector_scale": np.array(scale),

@@ -15,10 +15,17 @@ TOGETHER, WALKS = 48, 48
 # Only a user's newest likings count, or the cost would grow with the square of the longest history.
 _HISTORY = 300
 _STEP = 24
+# As a share of all likings.
+_HALF_LIFE = 0.15
 
 
-def fit_links(offsets: Array, liked: Ints, neighbours: Ints, similarities: Floats, seed: int) -> Links:
-    """`offsets` and `liked` are every user's liked items, newest first; the neighbours are by content, padded."""
+def fit_links(
+    offsets: Array, liked: Ints, neighbours: Ints, similarities: Floats, seed: int, ages: Array | None = None
+) -> Links:
+    """`offsets` and `liked` are every user's liked items, newest first; the neighbours are by content, padded.
+
+    With each liking's age, `together` is what an item's fans have liked lately. The walks stay timeless.
+    """
     items, lengths = len(neighbours), np.diff(offsets)
     user = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
     recent = np.arange(len(liked)) - offsets[user] < _HISTORY
@@ -29,12 +36,15 @@ def fit_links(offsets: Array, liked: Ints, neighbours: Ints, similarities: Float
         return sparse.csr_array((weights.astype(np.float32), (user, item)), shape=(len(lengths), items))
 
     luck = np.random.default_rng(seed).random(items, np.float32)
-    sources, targets = pairs((audience + 5.0) ** -0.5 * history**-0.5), pairs((audience + 5.0) ** -0.5)
-    together = _top_products(sources.T.tocsr(), targets, TOGETHER, luck)
+    rarity = (audience + 5.0) ** -0.5
+    fans = pairs(rarity * history**-0.5).T.tocsr()
+    together = _top_products(fans, pairs(rarity), TOGETHER, luck)
 
     step = _steps(together[0][:, :_STEP], together[1][:, :_STEP]) + _steps(neighbours, similarities**2)
     two = _top_products(step, step, WALKS, luck)
-    onward: Matrix = _steps(np.arange(items, dtype=np.int32)[:, None], np.ones((items, 1), np.float32)) + step / 2
+    onward = _steps(np.arange(items, dtype=np.int32)[:, None], np.ones((items, 1), np.float32)) + step * np.float32(0.5)
+    if ages is not None:
+        together = _top_products(fans, pairs(rarity * 0.5 ** (ages[recent] / _HALF_LIFE)), TOGETHER, luck)
     return Links(*together, *_top_products(_steps(*two), onward, WALKS, luck))
 
 

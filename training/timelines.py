@@ -37,6 +37,21 @@ class Timelines:
         dated = self.log.time[~np.isnan(self.log.time)]
         return float(dated.max()) if 2 * len(dated) > len(self.log.time) else None
 
+    @property
+    def ages(self) -> Array | None:
+        """For each liking, the share of all likings that came after it. None without a timeline."""
+        if self.newest_timestamp is None:
+            return None
+        pairs = log_users(self.log) << 32 | self.log.item
+        order = np.argsort(pairs, kind="stable")
+        newest = order[np.searchsorted(pairs[order], self.user.astype(np.int64) << 32 | self.item, "right") - 1]
+        _, moment, sizes = np.unique(np.nan_to_num(self.log.time[newest]), return_inverse=True, return_counts=True)
+        return np.asarray(1 - np.cumsum(sizes)[moment] / len(moment))
+
+
+def log_users(log: Log) -> Array:
+    return np.repeat(np.arange(len(log.offsets) - 1), np.diff(log.offsets))
+
 
 def blank_records(dataset: Dataset) -> Array:
     records = np.zeros(len(dataset.items), ITEM)
@@ -84,7 +99,7 @@ def half_lives(interactions: int) -> Array:
 
 def count_likings(records: Array, log: Log, lives: Array) -> None:
     """Fill in the likes and trend from each user's first liking of each item, as live events do."""
-    user = np.repeat(np.arange(len(log.offsets) - 1), np.diff(log.offsets))
+    user = log_users(log)
     liking = np.flatnonzero(log.weight > 0)
     first = liking[np.unique(user[liking] << 32 | log.item[liking], return_index=True)[1]]
     item = log.item[first]

@@ -17,7 +17,7 @@ from training.evaluation.metrics import Pairs, coverage, ndcg, pair_matrix, reca
 from training.evaluation.splits import at_random, by_time, by_user_time
 from training.ranker.choose import Choice
 from training.ranker.lists import TOP
-from training.timelines import Timelines
+from training.timelines import Timelines, log_users
 
 _SHARES = (0.9, 0.1)
 # With fewer returning users after a global cut, each user's own last rows are held out instead.
@@ -42,7 +42,7 @@ def hold_out(dataset: Dataset, seed: int) -> Mask:
 
 def hidden_pairs(seen: Timelines, items: int, repeats: bool) -> Pairs:
     users = len(seen.offsets) - 1
-    user, hides = np.repeat(np.arange(users), np.diff(seen.log.offsets)), seen.log.hides & (not repeats)
+    user, hides = log_users(seen.log), seen.log.hides & (not repeats)
     return pair_matrix(user[hides], seen.log.item[hides], users, items)
 
 
