@@ -221,7 +221,8 @@ def main() -> None:
         text = markdown(table)
         print(text, end="\n\n", flush=True)
         marked = rf"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)"
-        PAGE.write_text(re.sub(marked, f"\n{text}\n\n", PAGE.read_text(encoding="utf-8")), encoding="utf-8")
+        page = re.sub(marked, f"\n{text}\n\n", PAGE.read_text(encoding="utf-8"), count=1)
+        PAGE.write_text(page, encoding="utf-8")
 
 
 if __name__ == "__main__":
