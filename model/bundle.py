@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -45,15 +46,30 @@ class Bundle:
 
     @cached_property
     def item_index(self) -> faiss.Index:
-        return faiss.deserialize_index(self.arrays[f"items{INDEX}"])
+        return self._index("items")
 
     @cached_property
     def user_index(self) -> faiss.Index:
-        return faiss.deserialize_index(self.arrays[f"users{INDEX}"])
+        return self._index("users")
 
     @cached_property
     def content_index(self) -> faiss.Index:
-        return faiss.deserialize_index(self.arrays[f"content{INDEX}"])
+        return self._index("content")
+
+    def _index(self, name: str) -> faiss.Index:
+        """Read in place, and never to be added to. FAISS copies fast-scan codes all the same."""
+        data = self.arrays[f"{name}{INDEX}"]
+        index = faiss.read_index(faiss.ZeroCopyIOReader(faiss.swig_ptr(data), data.size))  # type: ignore[attr-defined]
+        index.referenced_objects = [data]  # type: ignore[attr-defined]
+        return index
+
+    def writable(self, name: str) -> Array:
+        """A private copy of an array. Of a mapped one, only the pages that get written take memory."""
+        mapped = self.arrays[name].base
+        if isinstance(mapped, np.memmap) and mapped.filename:
+            with suppress(FileNotFoundError):  # The version may have been pruned since it was opened.
+                return np.asarray(np.load(mapped.filename, mmap_mode="c"))
+        return self.arrays[name].copy()
 
     def save(self, folder: Path) -> None:
         """Write into an existing, empty folder, through to the disk."""

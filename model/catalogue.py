@@ -25,7 +25,7 @@ class Catalogue:
         self.bundle = bundle
         arrays = bundle.arrays
         self.trained = len(bundle.item_ids)
-        self.items = arrays["items"].copy()
+        self.items = bundle.writable("items")
         self.base = Encodings(*(arrays[f"encodings.{name}"] for name in Encodings._fields))
         self.posted = PostedItems(self.base, arrays["cells"])
         self.space = ContentSpace(list(bundle.manifest.sources), bundle.section("space"))

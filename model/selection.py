@@ -60,7 +60,12 @@ class Selection:
             touched = items["target"][events["item"][self._events :]]
             self._events = len(events)
             touched = touched[self.pool.allowed[touched]]
-            self.lead(items, np.union1d(self.pool.trending, touched), np.union1d(self.pool.popular, touched))
+            trending, popular = self.pool.trending, self.pool.popular
+            if len(touched) and (
+                items["trend"][touched, TRENDING].max() >= items["trend"][trending[-1], TRENDING]
+                or items["likes"][touched].max() >= items["likes"][popular[-1]]
+            ):
+                self.lead(items, np.union1d(trending, touched), np.union1d(popular, touched))
 
     def lead(self, items: Array, trending: Ints, popular: Ints) -> None:
         self.pool = self.pool._replace(

@@ -9,12 +9,16 @@ from service import limits
 from service.errors import Capacity
 from service.live import Live
 
+# Each append costs readers a flush and a catch-up. So a small group that had to queue waits as long again to fill.
+SMALL_GROUP, LONGEST_LINGER = 100, 0.012
+
 
 class EventWriter:
     def __init__(self, live: Live) -> None:
         self.live = live
         self.queue = Capacity("writes", limits.WAITING_WRITES)
         self.turn = asyncio.Lock()
+        self.last_took = 0.0
         # The group that can still be joined, and its append.
         self.open: tuple[list[Event], asyncio.Task[list[bool]]] | None = None
 
@@ -31,11 +35,15 @@ class EventWriter:
 
     async def append(self, group: list[Event]) -> list[bool]:
         """Whether each event was a duplicate."""
-        since = time.monotonic()
+        since, queued = time.monotonic(), self.turn.locked()
         async with self.turn:
+            if queued and len(group) < SMALL_GROUP:
+                await asyncio.sleep(min(self.last_took, LONGEST_LINGER))
+            started = time.monotonic()
             if self.open and self.open[0] is group:
                 self.open = None
             repeats = Counter[str | None]((await self.live.write(group, since=since)).duplicates)
+            self.last_took = time.monotonic() - started
         # Of events with one id, the store keeps at most the first.
         flags = []
         for event in reversed(group):

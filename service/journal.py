@@ -11,7 +11,8 @@ from service.logs import log
 from service.metrics import Metrics
 
 CALLERS_ID = re.compile(rb"[\w.:-]{1,64}")
-WRITES = ("POST /items", "POST /events", "PATCH", "DELETE")
+# Events are too many to log one by one.
+WRITES = ("POST /items", "PATCH", "DELETE")
 
 
 class Journal:

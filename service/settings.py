@@ -44,7 +44,7 @@ class Settings(BaseSettings):
         frozenset(), description="origins of the pages that may call with a key, separated by commas"
     )
     device: str = Field("cpu", description="where the encoders run: cpu or cuda")
-    access_log: bool = Field(False, description="log every request, not only writes and refusals")
+    access_log: bool = Field(False, description="log every request, not only item writes, deletions and refusals")
 
     @model_validator(mode="after")
     def refuse_open_doors(self) -> Self:

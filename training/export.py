@@ -95,7 +95,7 @@ def make_bundle(
         curve=trained.curve,
     )
     bundle = Bundle(manifest, arrays)
-    bundle.arrays[f"items{INDEX}"] = build_index(vectors, _user_vectors(bundle, seen), config.seed)
+    bundle.arrays[f"items{INDEX}"] = build_index(vectors, _user_vectors(bundle, seen), config.seed, hot=True)
     return bundle
 
 

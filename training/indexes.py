@@ -18,13 +18,16 @@ _POSTED_CELLS, _ITERATIONS = 1024, 6
 _PROBES = (4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)
 
 
-def build_index(vectors: Floats, queries: Floats, seed: int) -> Array:
-    """The cheapest inner-product index that reaches `RECALL` for a sample of `queries`, serialised."""
+def build_index(vectors: Floats, queries: Floats, seed: int, hot: bool = False) -> Array:
+    """The cheapest inner-product index that reaches `RECALL` for a sample of `queries`, serialised.
+
+    Each worker holds its own copy of a fast-scan index, so a large one is kept for the `hot` path.
+    """
     rng = np.random.default_rng(seed)
     queries = queries[rng.permutation(np.flatnonzero(queries.any(axis=1)))[:_QUERIES]]
     if len(vectors) > FLAT_UP_TO and len(queries):
         exact = _exact_scores(vectors, queries)
-        for index in _cheapest_first(vectors, rng):
+        for index in _cheapest_first(vectors, rng, hot):
             if found_share(index, vectors, queries, exact[:, -1]) >= RECALL:
                 return np.asarray(faiss.serialize_index(index))
     index = faiss.IndexFlatIP(vectors.shape[1])
@@ -52,7 +55,7 @@ def _exact_scores(vectors: Floats, queries: Floats) -> Floats:
     return np.asarray(index.search(queries, _TOP)[0])
 
 
-def _cheapest_first(vectors: Floats, rng: np.random.Generator) -> Iterator[faiss.Index]:
+def _cheapest_first(vectors: Floats, rng: np.random.Generator, hot: bool) -> Iterator[faiss.Index]:
     size, dimensions = vectors.shape
     cells = 0 if size <= UNDIVIDED_UP_TO else 1 << round(np.log2(size**0.5))
     sample = vectors[np.sort(rng.permutation(size)[: max(40 * cells, FLAT_UP_TO)])]
@@ -61,7 +64,7 @@ def _cheapest_first(vectors: Floats, rng: np.random.Generator) -> Iterator[faiss
     widths = [width for width in (2, 1) if dimensions % width == 0]
     layouts = [f"PQ{dimensions // width}x4fs" for width in widths]
     if cells:
-        layouts = [f"IVF{cells},{coding}" for coding in (*(f"{layout}r" for layout in layouts), "SQ8")]
+        layouts = [f"IVF{cells},{coding}" for coding in (*(f"{layout}r" for layout in layouts if hot), "SQ8")]
     assigner = _flat_index(dimensions)
     for layout in layouts:
         index = faiss.index_factory(dimensions, f"RR{dimensions},{layout}", faiss.METRIC_INNER_PRODUCT)

@@ -107,13 +107,16 @@ def test_the_ranker_learns_a_signal_but_never_that_unpopular_is_good():
     assert (lists.scores(ranker) >= before - 1e-5).all()
 
 
-@pytest.mark.parametrize(("undivided", "kind"), [(10_000, "IndexPQFastScan"), (1000, "IndexIVF")])
-def test_an_approximate_index_finds_the_exact_top_for_other_queries(monkeypatch, undivided, kind):
+@pytest.mark.parametrize(
+    ("undivided", "hot", "kind"),
+    [(10_000, True, "IndexPQFastScan"), (1000, True, "IndexIVFPQ"), (1000, False, "IndexIVFScalar")],
+)
+def test_an_approximate_index_finds_the_exact_top_for_other_queries(monkeypatch, undivided, hot, kind):
     monkeypatch.setattr(indexes, "UNDIVIDED_UP_TO", undivided)
     rng = np.random.default_rng(0)
     points = (rng.standard_normal((50, 32))[rng.integers(50, size=6000)] + rng.standard_normal((6000, 32))).astype("f")
     vectors, tuning, fresh = np.split(points, [5000, 5500])
-    index = faiss.deserialize_index(indexes.build_index(vectors, tuning, seed=0))
+    index = faiss.deserialize_index(indexes.build_index(vectors, tuning, seed=0, hot=hot))
     assert type(faiss.downcast_index(index.index)).__name__.startswith(kind)
     assert indexes.found_share(index, vectors, fresh, np.sort(fresh @ vectors.T)[:, -20]) > 0.97
 

@@ -50,9 +50,9 @@ def learn(lists: Lists, units: int, seed: int, on_top_of: Floats | None = None) 
     table, starts = lists.inputs.transpose(0, 2, 1)[present], np.cumsum(lists.sizes) - lists.sizes
     is_wanted = lists.wanted[present]
     given = np.zeros(len(table), np.float32) if on_top_of is None else on_top_of[present]
-    mean, spread = table.mean(axis=0, dtype=np.float64), table.std(axis=0, dtype=np.float64)
+    spread, mean = (values.numpy() for values in torch.std_mean(torch.from_numpy(table), dim=0, correction=0))
     # An input that never varies here gets no weight.
-    scale = np.where(spread > 1e-6, 1 / np.maximum(spread, 0.2 * (np.abs(table).max(axis=0) == 1) + 1e-6), 0)
+    scale = np.where(spread > 1e-6, 1 / np.maximum(spread, 0.2 * (table.max(axis=0) == 1) + 1e-6), 0)
     rising = _RISING
     if len(np.unique(lists.users)) < _USERS_TO_BE_FREE:
         rising = _RISING + _EVIDENCE
