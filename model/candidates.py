@@ -15,6 +15,8 @@ MAX_CANDIDATES = 320
 FOLLOWED = 100
 # Each candidate is compared with this many of them, one by one.
 COMPARED = 12
+# How many items ahead their rows are fetched.
+AHEAD = 6
 
 # Bits of `Scratch.flags`.
 HIDDEN, CHOSEN = 1, 2
@@ -164,6 +166,7 @@ def _take_best(scratch: Scratch, pool: Pool, items: Array, rows: Ints, count: in
 def _scan(scratch: Scratch, base: Floats, posted: Floats, items: Array, rows: Ints, vector: Floats, own: bool) -> None:
     """Score the unseen `rows` exactly, into `scratch.values`. `own` rows are all posted, the others none."""
     for place, row in enumerate(rows):
+        prefetch(base, rows[min(place + AHEAD, len(rows) - 1)])
         value = row_dot(base, posted, row, items[row]["slot"] if own else -1, vector, 0, len(vector))
         scratch.values[place] = _LEFT_OUT if scratch.flags[row] & HIDDEN else value
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from model import ranker as signal
 from model.arrays import Array, Floats, Ints
-from model.candidates import BY_NEAR, BY_TOGETHER, BY_TOGETHER_MOST, BY_WALK, COMPARED, FOLLOWED, OWN, Scratch
+from model.candidates import AHEAD, BY_NEAR, BY_TOGETHER, BY_TOGETHER_MOST, BY_WALK, COMPARED, FOLLOWED, OWN, Scratch
 from model.compiled import add_row, lean, normalise, prefetch, row_dot
 from model.content import SCALE
 from model.placement import NEIGHBOUR_WEIGHTS
@@ -14,8 +14,6 @@ from model.records import NEIGHBOURS, TRENDS, Encodings
 
 # Added to an item's likes where they divide, so that one event does not make a trend.
 _PRIOR_LIKES = np.float32(5)
-# How many candidates ahead their rows are fetched.
-_AHEAD = 6
 _LENT = NEIGHBOUR_WEIGHTS / NEIGHBOUR_WEIGHTS.sum()
 _ZERO, _ONE = np.float32(0), np.float32(1)
 
@@ -75,7 +73,7 @@ def _from_network(
         normalise(recent[place])
     best = np.float32(-np.inf)
     for place in range(len(chosen)):
-        ahead = chosen[min(place + _AHEAD, len(chosen) - 1)]
+        ahead = chosen[min(place + AHEAD, len(chosen) - 1)]
         prefetch(items, ahead)
         prefetch(base, ahead)
         prefetch(tables.content, chosen[place])

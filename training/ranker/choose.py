@@ -68,11 +68,11 @@ def choose_ranker(bundle: Bundle, targets: Pairs, config: RankerConfig, seed: in
     blends = {name: blend(weights) for name, weights in BLENDS.items()}
     name, reason, check_users = DEFAULT_BLEND, f"{len(users)} validation users are too few to learn from", users
     if len(users) >= _TO_CHOOSE:
-        sample = lists.take(np.arange(len(lists.users))[:_SAMPLE])
-        name = max(blends, key=lambda name: sample.gains(blends[name]).sum())
+        name = max(blends, key=lambda name: lists.take(slice(_SAMPLE)).gains(blends[name]).sum())
     ranker = checked = blends[name]
     if len(users) >= _TO_LEARN and len(lists.users) >= _TO_LEARN // 2:
         lessons = joined([lists, lists_of(reposted, users[::2])])
+        lists = lessons.take(slice(len(lists.users)))  # A view, which frees the copy.
         folds = np.array_split(users, _FOLDS)[: -(-_FOLDS * _TO_CHECK // len(users))]
         trials = [_trial(lists, lessons, fold, name, seed) for fold in folds]
         tried = sum(map(len, folds))

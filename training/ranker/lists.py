@@ -31,7 +31,7 @@ class Lists:
     users: Ints
     targets: Ints
 
-    def take(self, chosen: Array) -> "Lists":
+    def take(self, chosen: Array | slice) -> "Lists":
         return Lists(*(values[chosen] for values in vars(self).values()))
 
     def scores(self, ranker: Ranker) -> Floats:
