@@ -4,6 +4,7 @@ from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
+from tqdm import trange
 
 from model.arrays import Array, Floats, Ints
 from model.compiled import compiled
@@ -15,6 +16,7 @@ TOGETHER, WALKS = 48, 48
 # Only a user's newest likings count, or the cost would grow with the square of the longest history.
 _HISTORY = 300
 _STEP = 24
+_BLOCK = 16_384
 # As a share of all likings.
 _HALF_LIFE = 0.15
 
@@ -61,7 +63,11 @@ def _top_products(left: Matrix, right: Matrix, count: int, luck: Floats) -> tupl
     def parts(matrix: Matrix) -> tuple[Array, Ints, Floats]:
         return matrix.indptr.astype(np.int64), np.asarray(matrix.indices, np.int32), np.asarray(matrix.data, np.float32)
 
-    return _multiply(*parts(left), *parts(right), count, 1 + np.float32(1e-3) * luck)
+    rows, weights = np.zeros((len(luck), count), np.int32), np.zeros((len(luck), count), np.float32)
+    factors = (*parts(left), *parts(right), 1 + np.float32(1e-3) * luck)
+    for start in trange(0, len(luck), _BLOCK, desc="Links", unit="block", delay=1, leave=False):
+        _multiply(*factors, start, rows, weights)
+    return rows, weights
 
 
 @compiled
@@ -72,13 +78,15 @@ def _multiply(
     right_offsets: Array,
     right_columns: Ints,
     right_values: Floats,
-    count: int,
     luck: Floats,
-) -> tuple[Ints, Floats]:
-    size = len(luck)
-    rows, weights = np.zeros((size, count), np.int32), np.zeros((size, count), np.float32)
+    start: int,
+    rows: Ints,
+    weights: Floats,
+) -> None:
+    """Fill one block of `rows` and `weights`."""
+    size, count = rows.shape
     sums, touched = np.zeros(size, np.float32), np.empty(size + 1, np.int32)
-    for row in range(size):
+    for row in range(start, min(start + _BLOCK, size)):
         found = 0
         for left in range(left_offsets[row], left_offsets[row + 1]):
             middle, factor = left_columns[left], left_values[left]
@@ -95,4 +103,3 @@ def _multiply(
                     best[spot], best_weights[spot] = best[spot - 1], best_weights[spot - 1]
                     spot -= 1
                 best[spot], best_weights[spot] = column, value
-    return rows, weights

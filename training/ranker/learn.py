@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 from torch.nn import functional
+from tqdm import tqdm
 
 from model import ranker as signal
 from model.arrays import Floats
@@ -66,7 +67,8 @@ def learn(lists: Lists, units: int, seed: int, on_top_of: Floats | None = None) 
     output = 0.1 * signs
     parameters = [values.requires_grad_() for values in (linear, hidden, bias, output)]
     optimiser = torch.optim.AdamW(parameters, _RATE, weight_decay=_DECAY, fused=True)
-    for step, batch in enumerate(rng.choice(len(line), (steps, _BATCH), p=chance / chance.sum())):
+    batches = rng.choice(len(line), (steps, _BATCH), p=chance / chance.sum())
+    for step, batch in enumerate(tqdm(batches, "Ranker", unit="step", delay=1, leave=False)):
         first, sizes = starts[line[batch], None], lists.sizes[line[batch], None]
         rows = np.hstack([first + column[batch, None], first + (rng.random((_BATCH, _NEGATIVES)) * sizes).astype(int)])
         seen = inputs.index_select(0, torch.from_numpy(rows).view(-1))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from tqdm import trange
 
 from model.arrays import Array, Floats, Ints, Mask
 from model.bundle import INDEX, Bundle
@@ -65,7 +66,7 @@ def collect(state: LiveState, users: Ints, targets: Pairs, options: ListOptions,
             nothing,
         )
     ]
-    for start in range(0, len(users), _BATCH):
+    for start in trange(0, len(users), _BATCH, desc="Candidates", unit="batch", delay=1, leave=False):
         batch = users[start : start + _BATCH]
         histories = gather(state, [Query(state.bundle.user_ids[user]) for user in batch.tolist()])[0]
         scored = score_candidates(state, histories, selection, options.include_seen, 1, keep_inputs=True)
