@@ -3,22 +3,18 @@
 import argparse
 from datetime import UTC, datetime
 
-from idfree.commands.store_option import add_store_options
+from idfree.commands.store_option import add_store_actions
 from model.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    actions = parser.add_subparsers(required=True, metavar="ACTION")
-    parsers = {}
-    for name, action, summary in (
+    parsers = add_store_actions(
+        parser,
         ("list", _list, "show every version, oldest first"),
         ("activate", _activate, "serve this version"),
         ("rollback", _roll_back, "serve the version that was active before"),
         ("prune", _prune, "remove old versions, and with them the last copies of erased users"),
-    ):
-        parsers[name] = actions.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        parsers[name].set_defaults(action=action)
-        add_store_options(parsers[name])
+    )
     parsers["activate"].add_argument("version", metavar="VERSION")
     parsers["prune"].add_argument(
         "--keep", type=int, default=1, metavar="N", help="keep the newest N as well as the active one (default: 1)"

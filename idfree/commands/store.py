@@ -3,21 +3,17 @@
 import argparse
 from pathlib import Path
 
-from idfree.commands.store_option import add_store_options
+from idfree.commands.store_option import add_store_actions
 from model.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    actions = parser.add_subparsers(required=True, metavar="ACTION")
-    parsers = {}
-    for name, action, summary in (
+    parsers = add_store_actions(
+        parser,
         ("backup", _back_up, "copy the store, which may be in use, to one new file"),
         ("restore", _restore, "put a backup into the store, keeping its newer writes; also moves SQLite to Redis"),
         ("accept", _accept, "go on with a store that was emptied, without what it held"),
-    ):
-        parsers[name] = actions.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        parsers[name].set_defaults(action=action)
-        add_store_options(parsers[name])
+    )
     parsers["backup"].add_argument("file", type=Path, metavar="FILE")
     parsers["restore"].add_argument("file", type=Path, metavar="FILE", help="a backup, or a SQLite store's own file")
     parsers["restore"].add_argument(

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 
@@ -16,3 +17,16 @@ def add_store_options(parser: argparse.ArgumentParser) -> None:
         metavar="URL",
         help="sqlite:///PATH or redis://HOST (default: the one last served from, or a file in DIR)",
     )
+
+
+def add_store_actions(
+    parser: argparse.ArgumentParser, *actions: tuple[str, Callable[..., object], str]
+) -> dict[str, argparse.ArgumentParser]:
+    """A subcommand with the store options for each (name, function, summary). The function becomes `action`."""
+    subcommands = parser.add_subparsers(required=True, metavar="ACTION")
+    parsers = {}
+    for name, action, summary in actions:
+        parsers[name] = subcommands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        parsers[name].set_defaults(action=action)
+        add_store_options(parsers[name])
+    return parsers
