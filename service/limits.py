@@ -2,8 +2,9 @@
 
 MEBIBYTE = 1 << 20
 
-# Past these a request is refused with 413, 422 or 431.
+# Past these a request is refused with 408, 413, 422 or 431.
 HEAD_BYTES = 64 * 1024
+HEAD_SECONDS = 15
 BODY_BYTES = 8 * MEBIBYTE
 BODY_BYTES_WITH_PHOTOS = 32 * MEBIBYTE
 BODY_SECONDS = 60

@@ -1,9 +1,10 @@
-"""Uvicorn's HTTP protocol, with a shortcut for GET /recommend/{user} and a bound on the size of a request's head.
+"""Uvicorn's HTTP protocol, with a shortcut for GET /recommend/{user} and bounds on a request's head.
 
 The shortcut makes no task and no ASGI call. It takes only plain, valid requests: anything else goes on to FastAPI,
 which uses the same schema, batcher and wording.
 """
 
+import asyncio
 import time
 from functools import lru_cache
 from typing import Any
@@ -56,15 +57,39 @@ class Protocol(HttpToolsProtocol):
         super().__init__(**uvicorns)
         self.service, self.queries = service, queries
         self.head_bytes = 0
+        self.head_timer: asyncio.TimerHandle | None = None
         self.took_shortcut = False
         # The shortcut's unanswered request: its id, and when it came.
         self.pending: tuple[bytes, float] | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        # Uvicorn closes an idle connection only after its first answer.
+        self.timeout_keep_alive_task = self.loop.call_later(self.timeout_keep_alive, self.timeout_keep_alive_handler)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.end_head()
+        super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
         self.head_bytes += len(data)
         super().data_received(data)
         if self.head_bytes > limits.HEAD_BYTES:
             self.refuse_and_close(431, f"URL and headers: larger than {limits.HEAD_BYTES // 1024} KiB")
+        elif self.head_bytes and not self.head_timer:
+            self.head_timer = self.loop.call_later(limits.HEAD_SECONDS, self.refuse_slow_head)
+
+    def end_head(self) -> None:
+        self.head_bytes = 0
+        if self.head_timer:
+            self.head_timer.cancel()
+            self.head_timer = None
+
+    def refuse_slow_head(self) -> None:
+        if self.cycle is None or self.cycle.response_complete:
+            self.refuse_and_close(408, f"URL and headers: did not arrive within {limits.HEAD_SECONDS} seconds")
+        else:  # An earlier request on this connection must be answered first.
+            self.head_timer = self.loop.call_later(limits.HEAD_SECONDS, self.refuse_slow_head)
 
     def on_message_begin(self) -> None:
         if self.pending:  # Pipelined requests are answered in order.
@@ -73,17 +98,18 @@ class Protocol(HttpToolsProtocol):
         super().on_message_begin()
 
     def on_headers_complete(self) -> None:
-        self.head_bytes = 0
+        self.end_head()
         self.took_shortcut = self.url.startswith(PREFIX) and self.take_shortcut()
         if not self.took_shortcut:
             super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:
-        self.head_bytes = 0
+        self.end_head()
         super().on_body(body)
 
     def on_message_complete(self) -> None:
         if not self.took_shortcut:
+            self.end_head()  # The end of a chunked body is not the start of a head.
             super().on_message_complete()
 
     def take_shortcut(self) -> bool:

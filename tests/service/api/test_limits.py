@@ -1,11 +1,19 @@
 """The workers here run under a cap on memory."""
 
+import asyncio
 import json
+import time
 from contextlib import ExitStack, suppress
 
 import pytest
 
+from model.query import Query
 from service import limits
+from service.answers import View
+from service.batcher import Batcher
+from service.live import Live, Loaded
+from service.store import open_folder_store
+from service.store.replay import load_state
 from tests.running_service import eventually
 from tests.service.api.support import head, ok, read_answer, refused, unique, wire
 
@@ -80,6 +88,41 @@ def test_an_endless_head_is_cut_off(service, start):
     with wire(service) as (send, incoming):
         send(start + b"a" * (limits.HEAD_BYTES + 1 - len(start)))
         assert read_answer(incoming)[0] == 431
+
+
+def test_a_head_that_stalls_is_cut_off_and_finished_requests_are_not(service):
+    request, chunked = head("/recommend/user-1"), head("/recommend", "Transfer-Encoding: chunked", method="POST")
+    finished = [[request[:20], request[20:]], [chunked + b'11\r\n{"user":"user-1"}\r\n', b"0\r\n\r\n"]]
+    with ExitStack() as stack:
+        patient = [stack.enter_context(wire(service)) for _ in finished]
+        for (send, incoming), pieces in zip(patient, finished, strict=True):
+            for piece in pieces:
+                send(piece)
+                time.sleep(0.2)  # So that the pieces arrive apart.
+            assert read_answer(incoming)[0] == 200
+        send, incoming = stack.enter_context(wire(service))
+        send(request[:-2])
+        assert read_answer(incoming) == (408, {"detail": "URL and headers: did not arrive within 15 seconds"})
+        assert incoming.read() == b""
+        for send, incoming in patient:
+            send(request)
+            assert read_answer(incoming)[0] == 200
+
+
+def test_reads_past_the_queue_are_shed_and_the_next_are_served(shop_bundle, tmp_path):
+    async def ask(batcher, count):
+        asked = (batcher.ask(Query("user-1"), View(False, None)) for _ in range(count))
+        return await asyncio.gather(*asked, return_exceptions=True)
+
+    with open_folder_store(tmp_path, None) as store:
+        live = Live()
+        live.adopt(Loaded(store, *load_state(shop_bundle, store)))
+        batcher = Batcher(live)
+        (alone,) = asyncio.run(ask(batcher, 1))
+        answers = asyncio.run(ask(batcher, limits.OPEN_REQUESTS + 3))
+        assert len(alone["items"]) == 10
+        assert [refusal.status for refusal in answers[-3:]] == [503] * 3
+        assert answers[0] == alone == asyncio.run(ask(batcher, 1))[0]
 
 
 def test_too_many_open_bodies_are_shed_and_the_room_comes_back(service):
