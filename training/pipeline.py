@@ -1,6 +1,7 @@
 """From a data set to a bundle: the network and tables on training rows, the ranker on held-out ones, then a refit."""
 
 import sys
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -11,7 +12,9 @@ from training.config import Config
 from training.dataset import Dataset
 from training.export import add_user_index, catalogue_arrays, make_bundle
 from training.network.fit import Encodings, fit_network
-from training.ranker.choose import choose_ranker
+from training.ranker.choose import TO_LEARN, choose_ranker
+from training.ranker.periods import earlier_periods
+from training.ranker.practice import Practice
 from training.space import fit_content
 from training.timelines import Timelines, timelines
 from training.validation import figures, held_out_targets, hold_out
@@ -57,10 +60,21 @@ def fit(
             weights=weights,
         )
 
+    def earlier(epochs: int) -> Iterator[Practice]:
+        for before, after in earlier_periods(dataset.time, train_rows, valid_rows, targets):
+            past = timelines(dataset, before, config)
+            later = held_out_targets(dataset, past, timelines(dataset, after, config), config.repeats)
+            if np.count_nonzero(np.diff(later.indptr)) >= TO_LEARN:
+                _say("Practising on an earlier period")
+                then = make_bundle(dataset, config, shared, content, past, network(past, epochs))
+                yield Practice(then, later, config, config.seed)
+
     trained = network(seen, None if weights is None else 0)
     _say("Linking items and fitting the ranker")
     bundle = make_bundle(dataset, config, shared, content, seen, trained)
-    choice = choose_ranker(bundle, targets, config, config.seed)
+    choice = choose_ranker(
+        Practice(bundle, targets, config, config.seed), earlier(trained.best_epoch), config, config.seed
+    )
     _say(f"Ranking by {choice.name!r} ({choice.reason})")
     validation, curve = figures(bundle, seen, targets, choice, config), trained.curve
     if refit and valid_rows.any():

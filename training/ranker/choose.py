@@ -1,18 +1,16 @@
 """The guard: ship a learned ranker only where it beats simpler ones on users that it was not fitted on."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from model.arrays import Ints
-from model.bundle import Bundle
-from model.query import ListOptions
-from model.ranker import INPUTS, POPULARITY, POSTED, Ranker, blend
-from model.state import LiveState
-from training.evaluation.metrics import Pairs
+from model.ranker import POPULARITY, POSTED, Ranker, blend
 from training.ranker.config import RankerConfig
 from training.ranker.learn import learn, learn_posted
-from training.ranker.lists import TOP, Lists, collect, joined, with_reposted_items
+from training.ranker.lists import TOP, Lists, joined
+from training.ranker.practice import Practice
 
 _TASTE = {"network": 4.0, "together": 1.5, "first_cosine": 0.5, "popularity": 0.3}
 DEFAULT_BLEND = "taste and trend"
@@ -28,10 +26,10 @@ BLENDS = {
 _RECENCIES = (0.0, 0.4, 0.8)
 _UNITS = 32
 # Validation users needed to choose between blends, and to learn.
-_TO_CHOOSE, _TO_LEARN = 20, 200
+_TO_CHOOSE, TO_LEARN = 20, 200
 # Folds are tried in turn until this many users have been checked.
 _FOLDS, _TO_CHECK = 4, 3000
-_MOST_USERS, _SAMPLE = 40_000, 2000
+_MOST_USERS, _MOST_EARLIER_USERS, _SAMPLE = 40_000, 10_000, 2000
 # Items that nobody has liked yet get, of the top places, this much of their share of the catalogue.
 _NEW_EXPOSURE = (0.8, 1.2)
 
@@ -47,31 +45,25 @@ class Choice:
     check_users: Ints
 
 
-def choose_ranker(bundle: Bundle, targets: Pairs, config: RankerConfig, seed: int) -> Choice:
-    """`targets` are the held-out likings of users who have a history in the bundle."""
-    users = np.random.default_rng(seed).permutation(np.flatnonzero(np.diff(targets.indptr)))[:_MOST_USERS]
+def choose_ranker(latest: Practice, earlier: Iterable[Practice], config: RankerConfig, seed: int) -> Choice:
+    """The guard judges on the `latest` period; the ranker learns from `earlier` ones too."""
+    users, recency = latest.users[:_MOST_USERS], 0.0
     if config.ranker == "network":
         ranker = blend(BLENDS["network"])
-        return Choice("network", "the configuration asks for it", ranker, 0.0, ranker, users[:_SAMPLE])
-    state = LiveState(bundle)
-    if state.context.dated and len(users) >= _TO_LEARN:
-        state.recency = max(_RECENCIES, key=lambda recency: _gain_with(state, recency, users, targets, config))
-    reposted, new_ids = with_reposted_items(bundle, seed)
-    reposted.recency = state.recency
+        return Choice("network", "the configuration asks for it", ranker, recency, ranker, users[:_SAMPLE])
+    if latest.state.context.dated and len(users) >= TO_LEARN:
+        taste = blend(_TASTE)
+        recency = max(_RECENCIES, key=lambda recency: latest.lists(users[: 2 * _SAMPLE], recency).gains(taste).sum())
 
-    def lists_of(state: LiveState, users: Ints, only: tuple[str, ...] | None = None, keep_all: bool = False) -> Lists:
-        lists = collect(state, users, targets, ListOptions(only=only, include_seen=config.repeats), keep_all)
-        lists.inputs[:, [group in config.without_signals for group in INPUTS.values()]] = 0
-        return lists
-
-    lists = lists_of(state, users)
+    lists = latest.lists(users, recency)
     blends = {name: blend(weights) for name, weights in BLENDS.items()}
     name, reason, check_users = DEFAULT_BLEND, f"{len(users)} validation users are too few to learn from", users
     if len(users) >= _TO_CHOOSE:
         name = max(blends, key=lambda name: lists.take(slice(_SAMPLE)).gains(blends[name]).sum())
     ranker = checked = blends[name]
-    if len(users) >= _TO_LEARN and len(lists.users) >= _TO_LEARN // 2:
-        lessons = joined([lists, lists_of(reposted, users[::2])])
+    if len(users) >= TO_LEARN and len(lists.users) >= TO_LEARN // 2:
+        past = [lessons for period in earlier if (lessons := _past_lessons(period, recency))]
+        lessons = joined([lists, latest.among_posted(users, recency), *past])
         lists = lessons.take(slice(len(lists.users)))  # A view, which frees the copy.
         folds = np.array_split(users, _FOLDS)[: -(-_FOLDS * _TO_CHECK // len(users))]
         trials = [_trial(lists, lessons, fold, name, seed) for fold in folds]
@@ -79,14 +71,28 @@ def choose_ranker(bundle: Bundle, targets: Pairs, config: RankerConfig, seed: in
         gains = {name: sum(trial[name][1] for trial in trials) / tried for name in trials[0]}
         name = max(gains, key=lambda name: gains[name])
         reason = f"NDCG@{TOP} on {tried:,} users: " + ", ".join(f"{n} {g:.4f}" for n, g in gains.items())
-        checked, check_users = trials[0][name][0], folds[0]
-        ranker = checked if name in blends else learn(lessons, len(checked.bias), seed)
-    if len((among_new := lists_of(reposted, users[: 5 * _SAMPLE], only=new_ids)).users) >= _TO_LEARN // 2:
+        ranker, check_users = trials[0][name][0], folds[0]
+        checked, units = ranker, len(ranker.bias)
+        if name not in blends:
+            ranker = learn(lessons, units, seed)
+            if past:
+                # Other users of the same period share its hits, which would flatter the figures.
+                checked, check_users = learn(joined(past), units, seed), users
+    among_new = latest.lists(users[: 5 * _SAMPLE], recency, reposted=True, only_new=True)
+    if len(among_new.users) >= TO_LEARN // 2:
         ranker = learn_posted(ranker, among_new, seed)
-    share = len(new_ids) / max(int(state.catalogue.eligible.sum()), 1)
-    everyone = np.random.default_rng(seed).permutation(len(bundle.user_ids))[: _SAMPLE // 2].astype(np.int32)
-    ranker = _fair_to_new_items(ranker, lists_of(reposted, everyone, keep_all=True), share / 2)
-    return Choice(name, reason, ranker, state.recency, checked, check_users[:_SAMPLE])
+    share = len(latest.new_ids) / max(int(latest.state.catalogue.eligible.sum()), 1)
+    everyone = np.random.default_rng(seed).permutation(len(latest.state.bundle.user_ids))[: _SAMPLE // 2]
+    exposure = latest.lists(everyone.astype(np.int32), recency, reposted=True, keep_all=True)
+    return Choice(
+        name, reason, _fair_to_new_items(ranker, exposure, share / 2), recency, checked, check_users[:_SAMPLE]
+    )
+
+
+def _past_lessons(period: Practice, recency: float) -> Lists | None:
+    users = period.users[:_MOST_EARLIER_USERS]
+    lists = period.lists(users, recency)
+    return joined([lists, period.among_posted(users, recency)]) if len(lists.users) >= TO_LEARN // 2 else None
 
 
 def _trial(lists: Lists, lessons: Lists, fold: Ints, simple: str, seed: int) -> dict[str, tuple[Ranker, float]]:
@@ -98,15 +104,6 @@ def _trial(lists: Lists, lessons: Lists, fold: Ints, simple: str, seed: int) -> 
         "learned": learn(fitting, _UNITS, seed),
     }
     return {name: (ranker, float(check.gains(ranker).sum())) for name, ranker in rankers.items()}
-
-
-def _gain_with(state: LiveState, recency: float, users: Ints, targets: Pairs, config: RankerConfig) -> float:
-    state.recency = recency
-    return float(
-        collect(state, users[: 2 * _SAMPLE], targets, ListOptions(include_seen=config.repeats))
-        .gains(blend(_TASTE))
-        .sum()
-    )
 
 
 def _fair_to_new_items(ranker: Ranker, lists: Lists, share: float) -> Ranker:

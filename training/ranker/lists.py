@@ -1,25 +1,20 @@
 """Validation users' candidate lists, made by the serving path, with their held-out items marked."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from tqdm import trange
 
 from model.arrays import Array, Floats, Ints, Mask
-from model.bundle import INDEX, Bundle
 from model.candidates import MAX_CANDIDATES
-from model.changes import Change, ItemDeletion, ItemWrite
 from model.query import ListOptions, Query
 from model.ranker import INPUT_COUNT, Ranker, score
 from model.scoring import gather, score_candidates
 from model.state import LiveState
 from training.evaluation.metrics import Pairs
-from training.indexes import build_index
 
 TOP = 20
 _BATCH = 512
-# The share of the catalogue, and the most items, that are posted anew for practice.
-_REPOSTED, _MOST_REPOSTED = 0.1, 10_000
 
 
 @dataclass
@@ -78,30 +73,3 @@ def collect(state: LiveState, users: Ints, targets: Pairs, options: ListOptions,
         lists = Lists(scored.inputs, sizes, wanted, batch, counts)
         parts.append(lists.take(np.flatnonzero(sizes if keep_all else wanted.sum(axis=1))))
     return joined(parts)
-
-
-def with_reposted_items(bundle: Bundle, seed: int) -> tuple[LiveState, tuple[str, ...]]:
-    """A state in which some items have been deleted and posted as new, and their new ids.
-
-    Half of them keep their likes, as if they had gathered those since. Their old ids live on as aliases.
-    """
-    rng, original = np.random.default_rng(seed), LiveState(bundle)
-    eligible = np.flatnonzero(original.catalogue.eligible)
-    rows = rng.permutation(eligible)[: min(int(_REPOSTED * len(eligible)), _MOST_REPOSTED)]
-    # Or each would find its old self as its nearest neighbour.
-    content = bundle.arrays["encodings.content"].copy()
-    content[rows] = 0
-    fused = original.catalogue.space.fused(content)
-    masked = {"encodings.content": content, f"content{INDEX}": build_index(fused, fused, seed)}
-    state = LiveState(Bundle(bundle.manifest, bundle.arrays | masked))
-
-    writes: list[ItemWrite | ItemDeletion] = []
-    for row in rows.tolist():
-        if write := original.item_write(bundle.item_ids[row]):
-            item = replace(write.item, id=f"\0{row}", aliases=[write.item.id])
-            writes += [ItemDeletion(write.item.id, 0), replace(write, item=item)]
-    state.apply([Change(0, write) for write in writes])
-    items, established = state.catalogue.items, rows[::2]
-    for field in ("likes", "trend"):
-        items[field][items["target"][established]] = bundle.arrays["items"][field][established]
-    return state, tuple(write.item.id for write in writes if isinstance(write, ItemWrite))
