@@ -9,7 +9,7 @@ import re
 import sys
 import time
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from itertools import product
 from statistics import mean
@@ -27,6 +27,7 @@ from model.state import LiveState
 from training.config import Config
 from training.dataset import Dataset
 from training.evaluation import baselines, metrics
+from training.evaluation.breakdowns import narrowed
 from training.evaluation.holdout import Holdout, hold_out
 from training.evaluation.report import BASELINES, HEADLINE, OURS
 from training.evaluation.run import Evaluation, evaluate
@@ -56,8 +57,11 @@ ROWS = {
         f"no-{signal.replace(' ', '-')}-{data.removeprefix('amazon-')}": Row(
             data, split, (f"without_signals=['{signal}']",), most_seeds=1
         )
-        for signal in get_args(Signal)
-        for data, split in [("movietweetings", "time") if signal == "trending" else ("amazon-baby", "given")]
+        for data, split, signals in (
+            ("amazon-baby", "given", [signal for signal in get_args(Signal) if signal != "trending"]),
+            ("movietweetings", "time", ["trending", "liked together"]),
+        )
+        for signal in signals
     },
 }
 # Recall@20 and NDCG@20 of idfree, and Recall@20 of the encoder alone.
@@ -85,14 +89,17 @@ def tuned_als(dataset: Dataset, config: Config, test: Holdout) -> Run:
             als = AlternatingLeastSquares(**settings, random_state=config.seed)
             als.fit(sparse.csr_matrix(holdout.liked), show_progress=False)
         top = baselines.by_vectors(als.user_factors[holdout.users], als.item_factors, holdout.seen, holdout.allowed, 20)
-        return float(metrics.recall(top, holdout.targets, 20).mean())
+        scored = np.flatnonzero(np.diff(holdout.targets.indptr))
+        return float(metrics.recall(top[scored], holdout.targets[scored], 20).mean())
 
     split = make_split(dataset, "time")
     earlier = Split("time", train=split.train, valid=split.test, test=split.valid)
     validation = hold_out(dataset, earlier, split.train, test.allowed, config, False, len(dataset.user_ids))
     grid = [dict(zip(ALS_GRID, values, strict=True)) for values in product(*ALS_GRID.values())]
     best = max(grid, key=lambda settings: recall(validation, settings))
-    return {"settings": best, HEADLINE: recall(test, best)}
+    tried = test.likes > 0
+    without = replace(test, allowed=test.allowed & tried, targets=narrowed(test.targets, items=tried))
+    return {"settings": best, "with": recall(test, best), "without": recall(without, best)}
 
 
 def unchanged_by_one_event(evaluation: Evaluation) -> float:
@@ -154,10 +161,12 @@ def goals(name: str, runs: list[Run]) -> Iterator[tuple[str, str, bool]]:
         recall, ndcg, encoder = AMAZON_GOALS[name]
         yield from (at_least(recall), at_least(ndcg, metric="ndcg@20"), at_least(encoder, "encoder"))
     elif name == "movietweetings":
-        als, ours = average(runs, "als", HEADLINE), average(runs, "results", OURS, HEADLINE)
-        yield f"twice tuned ALS's {HEADLINE} of {als:.4f}", f"{ours / als:.2f} times", ours >= 2 * als
         for label in ("with", "without"):
-            low, _, shown = lead(each(runs, "breakdowns", "items unseen at the cut", label), "trending")
+            parts = each(runs, "breakdowns", "items unseen at the cut", label)
+            als, ours = average(runs, "als", label), average(parts, "results", OURS, HEADLINE)
+            ratio = f"{ours / als:.2f} times ({ours:.4f} to {als:.4f})"
+            yield f"twice tuned ALS, {label} the items unseen at the cut", ratio, ours >= 2 * als
+            low, _, shown = lead(parts, "trending")
             yield f"above trending, {label} the items unseen at the cut", shown, low > 0
         unchanged = average(runs, "unchanged")
         yield "99% of others' top 20 stay after one event today", f"{unchanged:.2%}", unchanged >= 0.99

@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from model.arrays import Array
 from model.errors import InputError
 from model.manifest import FORMAT_VERSION, FileRecord, Manifest
+from model.migrations import migrated
 from model.vocabulary import Blobs, Vocabulary
 
 MANIFEST = "manifest.json"
@@ -73,7 +74,7 @@ class Bundle:
 
     def save(self, folder: Path) -> None:
         """Write into an existing, empty folder, through to the disk."""
-        self.manifest.files = {}
+        self.manifest.format, self.manifest.files = FORMAT_VERSION, {}
         for name, array in self.arrays.items():
             path = folder / (name if name.endswith(INDEX) else f"{name}.npy")
             with path.open("wb") as file:
@@ -103,7 +104,7 @@ class Bundle:
             mapped = np.memmap(path, np.uint8, "c") if name.endswith(INDEX) else np.load(path, mmap_mode="c")
             arrays[name.removesuffix(".npy")] = np.asarray(mapped)
         try:
-            return cls(manifest, arrays)
+            return cls(manifest, migrated(arrays, manifest.format))
         except KeyError as error:
             raise _damaged(folder, f"its manifest does not list {error}") from error
 

@@ -37,7 +37,7 @@ class Scratch(NamedTuple):
     rows: Ints
     values: Floats
     chosen: Ints
-    # The history's mean content, and the directions of its newest items.
+    # The history's mean content, and the directions of its newest items (then the user's place among fans).
     taste: Floats
     recent: Floats
 

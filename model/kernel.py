@@ -4,26 +4,35 @@ from model.arrays import Array, Floats, Ints
 from model.candidates import Scratch, choose, clear, hide, spread
 from model.compiled import lean
 from model.ranker import Ranker, score
-from model.records import Encodings, Histories, Links
+from model.records import Encodings, Fans, Histories, Links
 from model.selection import Pool
 from model.signals import Context, fill_signals
 
 
 @lean
-def _keep_best(items: Array, chosen: Ints, values: Floats, rows: Ints, scores: Floats) -> int:
+def _beats(items: Array, row: int, value: float, other: int, others_value: float) -> bool:
+    return value > others_value or (value == others_value and items[row]["key"] < items[other]["key"])
+
+
+@lean
+def _keep_best(items: Array, chosen: Ints, values: Floats, one_per_group: bool, rows: Ints, scores: Floats) -> int:
     """Insert the candidates into `rows` and `scores`, best first; return how many fit."""
     kept = 0
     for place in range(len(chosen)):
-        row, value, spot = chosen[place], values[place], kept
-        while spot > 0 and (
-            scores[spot - 1] < value or (scores[spot - 1] == value and items[rows[spot - 1]]["key"] > items[row]["key"])
-        ):
-            if spot < len(rows):
-                rows[spot], scores[spot] = rows[spot - 1], scores[spot - 1]
+        row, value = chosen[place], values[place]
+        # The place that it frees: its group's, else the next, else the last.
+        spot = min(kept, len(rows) - 1)
+        if one_per_group and items[row]["group"]:
+            for taken in range(kept):
+                spot = taken if items[rows[taken]]["group"] == items[row]["group"] else spot
+        if spot == kept:
+            kept += 1
+        elif not _beats(items, row, value, rows[spot], scores[spot]):
+            continue
+        while spot > 0 and _beats(items, row, value, rows[spot - 1], scores[spot - 1]):
+            rows[spot], scores[spot] = rows[spot - 1], scores[spot - 1]
             spot -= 1
-        if spot < len(rows):
-            rows[spot], scores[spot] = row, value
-            kept = min(kept + 1, len(rows))
+        rows[spot], scores[spot] = row, value
     return kept
 
 
@@ -33,6 +42,7 @@ def rank_candidates(
     base: Encodings,
     posted: Encodings,
     links: Links,
+    fans: Fans,
     items: Array,
     context: Context,
     ranker: Ranker,
@@ -42,6 +52,7 @@ def rank_candidates(
     retrieved: Array,
     retrieved_posted: Array,
     include_seen: bool,
+    one_per_group: bool,
     rows: Ints,
     scores: Floats,
     counts: Ints,
@@ -76,10 +87,11 @@ def rank_candidates(
             context.dated,
         )
         signals = inputs[query % len(inputs)]
-        fill_signals(signals, scratch, base, posted, items, context, vector, liked, weights, count)
+        fill_signals(signals, scratch, base, posted, fans, items, context, vector, liked, weights, count)
         score(ranker, signals, count, scratch.values)
-        counts[query] = _keep_best(items, scratch.chosen[:count], scratch.values, rows[query], scores[query])
+        chosen = scratch.chosen[:count]
+        counts[query] = _keep_best(items, chosen, scratch.values, one_per_group, rows[query], scores[query])
         for place in range(count):
-            candidates[query % len(candidates), place] = scratch.chosen[place]
+            candidates[query % len(candidates), place] = chosen[place]
         clear(scratch, touched, count)
         hide(scratch, items, hidden, False)

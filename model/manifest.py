@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from model.changes import Position
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class FeatureSource(BaseModel, frozen=True):

@@ -20,7 +20,7 @@ _LOOKBACK = 1000
 
 
 class Popularity:
-    """Keeps `likes` and `trend` in the item records. A liking adds `growth`, which rises so nothing need fade."""
+    """Keeps the item records' `likes`, `trend` and `debut`. A liking adds `growth`, which rises so nothing fades."""
 
     def __init__(self, bundle: Bundle, log: Log) -> None:
         self._log = log
@@ -31,6 +31,8 @@ class Popularity:
         self._trained_likes = float(self._trained["likes"].sum(dtype=np.float64))
         self._likes = self._trained_likes
         self.growth = np.ones(TRENDS)
+        # Likings since training, backfills aside.
+        self.clock = 0.0
 
     @property
     def mean_likes(self) -> float:
@@ -39,14 +41,14 @@ class Popularity:
     def add(self, items: Array, events: Array, start: int) -> None:
         """Count `events[start:]`."""
         _mark_first(self._log, items, events, start)
-        self._likes += _count(items, events[start:], self._steps, self.growth, self._trend_since)
+        self._count(items, events[start:])
 
     @contextmanager
     def without(self, items: Array, newest: Array) -> Iterator[None]:
         """For a moment, the counts as they were before these, the newest events."""
         likings = newest[newest["first"]]
         rows, trending = items["target"][likings["item"]], likings["time"] >= self._trend_since
-        saved = items[rows], self.growth, self._likes
+        saved = items[rows], self.growth, self._likes, self.clock
         growths = self.growth / self._steps ** np.arange(trending.sum(), -1, -1)[:, None]
         try:
             np.subtract.at(items["likes"], rows, 1)
@@ -54,19 +56,27 @@ class Popularity:
             # What rounding leaves of a subtraction is no trend.
             items["trend"][rows] *= items["trend"][rows] > 1e-9 * saved[0]["trend"]
             self.growth, self._likes = growths[0], self._likes - len(rows)
+            self.clock -= float(trending.sum())
             yield
         finally:
-            items[rows], self.growth, self._likes = saved
+            items[rows], self.growth, self._likes, self.clock = saved
 
     def recount(self, items: Array, events: Array, retargeted: bool) -> None:
         """Start again from the bundle, so that a worker that saw an erased event agrees with one that never did."""
-        for field in ("likes", "trend"):
+        for field in ("likes", "trend", "debut"):
             items[field][len(self._trained) :] = 0
             items[field][: len(self._trained)] = self._trained[field]
         if retargeted:
             _mark_first(self._log, items, events, 0)
         self.growth[:] = 1
-        self._likes = self._trained_likes + _count(items, events, self._steps, self.growth, self._trend_since)
+        self._likes, self.clock = self._trained_likes, 0.0
+        self._count(items, events)
+
+    def _count(self, items: Array, events: Array) -> None:
+        likes, self.clock = _count(
+            items, events, self._steps, self.growth, self._trend_since, self.clock, -self._trained_likes
+        )
+        self._likes += likes
 
 
 @lean
@@ -88,16 +98,22 @@ def _mark_first(log: Log, items: Array, events: Array, start: int) -> None:
 
 
 @lean
-def _count(items: Array, events: Array, steps: Array, growth: Array, trend_since: float) -> int:
+def _count(
+    items: Array, events: Array, steps: Array, growth: Array, trend_since: float, clock: float, long_ago: float
+) -> tuple[int, float]:
     likes = 0
     for place in range(len(events)):
         event = events[place]
         if not event["first"]:
             continue
         item = items[items[event["item"]]["target"]]
+        backfill = event["time"] < trend_since
+        clock += not backfill
+        if item["likes"] == 0:
+            item["debut"] = long_ago if backfill else clock
         item["likes"] += 1
         likes += 1
-        if event["time"] < trend_since:
+        if backfill:
             continue
         for trend in range(TRENDS):
             growth[trend] *= steps[trend]
@@ -106,4 +122,4 @@ def _count(items: Array, events: Array, steps: Array, growth: Array, trend_since
                 for row in range(len(items)):
                     items[row]["trend"][trend] /= growth[trend]
                 growth[trend] = 1.0
-    return likes
+    return likes, clock

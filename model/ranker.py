@@ -37,6 +37,8 @@ INPUTS = {
     "history_length": "history",
     "history_popularity": "history",
     "history_freshness": "history",
+    "fans": "liked together",
+    "age": "trending",
 }
 INPUT_COUNT = len(INPUTS)
 (
@@ -68,6 +70,8 @@ INPUT_COUNT = len(INPUTS)
     HISTORY_LENGTH,
     HISTORY_POPULARITY,
     HISTORY_FRESHNESS,
+    FANS,
+    AGE,
 ) = range(INPUT_COUNT)
 
 

@@ -56,9 +56,11 @@ def _rank_as_of(
     histories, ignored = gather(state, queries, as_of)
     current = gather(state, queries)[0] if options.cursor else histories
     # With nothing to skip, the kernel's first k are the page.
-    direct = not (options.offset or options.cursor or options.exclude or options.diversity or catalogue.groups)
+    direct = not (options.offset or options.cursor or options.exclude or options.diversity)
     depth = min(options.k, MAX_CANDIDATES) if direct else MAX_CANDIDATES
-    scored = score_candidates(state, histories, selection, options.include_seen, depth, options.explain)
+    scored = score_candidates(
+        state, histories, selection, options.include_seen, depth, options.explain, one_per_group=direct
+    )
     counts, families = scored.counts.tolist(), catalogue.items["family"]
     if direct:
         all_rows, all_scores = scored.rows.tolist(), scored.scores.astype(np.float64).round(5).tolist()

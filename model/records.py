@@ -36,6 +36,8 @@ ITEM = np.dtype(
         # Named, since copies leave padding undefined.
         ("spare", np.bool_),
         ("trained_likes", np.float32),
+        # `Popularity.clock` at its first liking.
+        ("debut", np.float64),
     ],
     align=True,
 )
@@ -80,6 +82,15 @@ class Links(NamedTuple):
     walk_weights: Floats
 
 
+class Fans(NamedTuple):
+    """A user's vector `v` is like those of an item's recent fans by `tastes[item] @ (axes @ v - centre)`."""
+
+    axes: Floats
+    centre: Floats
+    # A row for each bundle item, or none without timestamps.
+    tastes: Floats
+
+
 class Log(NamedTuple):
     """The bundle's interactions by user, oldest first. User `u` has `offsets[u]:offsets[u + 1]`."""
 
@@ -100,6 +111,10 @@ class Histories(NamedTuple):
     hidden: Ints
     # [queries, dimensions], of length one.
     vectors: Floats
+
+
+def no_fans(width: int) -> Fans:
+    return Fans(np.zeros((0, width), np.float32), np.zeros(0, np.float32), np.zeros((0, 0), np.float32))
 
 
 def hash_id(name: str) -> int:

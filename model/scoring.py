@@ -59,7 +59,13 @@ def gather(state: LiveState, queries: Sequence[Query], as_of: int = NOW) -> tupl
 
 
 def score_candidates(
-    state: LiveState, histories: Histories, selection: Selection, include_seen: bool, depth: int, keep_inputs: bool
+    state: LiveState,
+    histories: Histories,
+    selection: Selection,
+    include_seen: bool,
+    depth: int,
+    keep_inputs: bool,
+    one_per_group: bool = False,
 ) -> Scored:
     """Order the best `depth` candidates of each query that likes anything."""
     catalogue, size = state.catalogue, len(histories.vectors)
@@ -85,6 +91,7 @@ def score_candidates(
             catalogue.base,
             catalogue.posted.encodings,
             state.links,
+            state.fans,
             catalogue.items,
             state.context,
             state.ranker,
@@ -94,6 +101,7 @@ def score_candidates(
             retrieved,
             posted,
             include_seen,
+            one_per_group,
             *scored,
         )
     return scored

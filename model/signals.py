@@ -10,7 +10,7 @@ from model.candidates import AHEAD, BY_NEAR, BY_TOGETHER, BY_TOGETHER_MOST, BY_W
 from model.compiled import add_row, lean, normalise, prefetch, row_dot
 from model.content import SCALE
 from model.placement import NEIGHBOUR_WEIGHTS
-from model.records import NEIGHBOURS, TRENDS, Encodings
+from model.records import NEIGHBOURS, TRENDS, Encodings, Fans
 
 # Added to an item's likes where they divide, so that one event does not make a trend.
 _PRIOR_LIKES = np.float32(5)
@@ -26,6 +26,9 @@ class Context(NamedTuple):
     first_width: int
     mean_likes: float
     growth: Array
+    clock: float
+    # The likings that make an item one step older.
+    age_unit: float
 
 
 @lean
@@ -34,6 +37,7 @@ def fill_signals(
     scratch: Scratch,
     base: Encodings,
     posted: Encodings,
+    fans: Fans,
     items: Array,
     context: Context,
     vector: Floats,
@@ -49,6 +53,7 @@ def fill_signals(
     )
     _from_links(inputs, scratch.marks, base, posted, items, chosen)
     _from_counts(inputs, items, chosen, liked, context, len(base.vectors))
+    _from_fans(inputs, scratch.recent[0], fans, chosen, vector)
 
 
 @lean
@@ -194,3 +199,17 @@ def _from_counts(inputs: Floats, items: Array, chosen: Ints, liked: Ints, contex
             inputs[signal.SURGE, place] = np.sqrt(recent[0] / (recent[2] + _PRIOR_LIKES))
             inputs[signal.UNTRIED, place] = item["trained_likes"] == 0 and row < trained
             inputs[signal.HISTORY_FRESHNESS, place] = freshness
+            age = np.float32((context.clock - item["debut"]) / context.age_unit) if item["likes"] > 0 else _ZERO
+            inputs[signal.AGE, place] = np.log(_ONE + age)
+
+
+@lean
+def _from_fans(inputs: Floats, taste: Floats, fans: Fans, chosen: Ints, vector: Floats) -> None:
+    for row in chosen:
+        prefetch(fans.tastes, row)
+    axes = len(fans.axes)
+    for axis in range(axes):
+        taste[axis] = row_dot(fans.axes, fans.axes, axis, -1, vector, 0, len(vector)) - fans.centre[axis]
+    for place, row in enumerate(chosen):
+        known = row < len(fans.tastes)
+        inputs[signal.FANS, place] = row_dot(fans.tastes, fans.tastes, row, -1, taste, 0, axes) if known else _ZERO

@@ -17,7 +17,7 @@ from model.popularity import Popularity
 from model.posted import check_fingerprints
 from model.query import ListOptions
 from model.ranker import Ranker
-from model.records import Links
+from model.records import TRENDING, Fans, Links
 from model.selection import Selection
 from model.signals import Context
 
@@ -37,6 +37,7 @@ class LiveState:
         self.activity = Activity(bundle, self.rules)
         self.popularity = Popularity(bundle, self.activity.log)
         self.links = Links(**bundle.section("links"))
+        self.fans = Fans(**bundle.section("fans"))
         self.ranker = Ranker(**bundle.section("ranker"))
         self.recency = float(bundle.arrays["recency"])
         # The newest change applied.
@@ -160,4 +161,5 @@ class LiveState:
     def _new_context(self) -> Context:
         dated = self.bundle.manifest.newest_timestamp is not None
         first_width = next(iter(self.catalogue.space.widths), 0)
-        return Context(dated, first_width, self.popularity.mean_likes, self.popularity.growth)
+        popularity, age_unit = self.popularity, float(self.bundle.arrays["half_lives"][TRENDING]) / 2
+        return Context(dated, first_width, popularity.mean_likes, popularity.growth, popularity.clock, age_unit)

@@ -16,6 +16,7 @@ from model.records import Encodings, hash_family
 from model.vocabulary import Blobs, Vocabulary
 from training.config import Config
 from training.dataset import Dataset
+from training.fans import fit_fans
 from training.indexes import build_index, posted_cells
 from training.links import fit_links
 from training.network import fit as network
@@ -67,7 +68,8 @@ def make_bundle(
     scale = np.float32(1 / max(np.linalg.norm(trained.items, axis=1).mean(), 1e-12))
     vectors, folds = (np.ascontiguousarray(table, np.float32) for table in (trained.items * scale, trained.fold_in))
     encodings = Encodings(vectors, folds, content.codes, *padded(content.neighbours, content.similarities))
-    links = fit_links(seen.offsets, seen.item, encodings.neighbours, encodings.similarities, config.seed, seen.ages)
+    ages = seen.ages
+    links = fit_links(seen.offsets, seen.item, encodings.neighbours, encodings.similarities, config.seed, ages)
     arrays = shared | {
         "items": records,
         "vector_scale": np.array(scale),
@@ -76,6 +78,7 @@ def make_bundle(
         **({} if trained.users is None else {"user_vectors": unit_rows(trained.users)}),
         **prefixed("encodings", encodings._asdict()),
         **prefixed("links", links._asdict()),
+        **prefixed("fans", fit_fans(seen, ages, folds, config.seed)._asdict()),
         **prefixed("log", seen.log._asdict()),
         **prefixed("ranker", blend({"network": 1})._asdict()),
         **prefixed("placement", trained.placement),

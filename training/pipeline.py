@@ -61,13 +61,13 @@ def fit(
         )
 
     def earlier(epochs: int) -> Iterator[Practice]:
-        for before, after in earlier_periods(dataset.time, train_rows, valid_rows, targets):
+        for period, (before, after) in enumerate(earlier_periods(dataset.time, train_rows, valid_rows, targets), 1):
             past = timelines(dataset, before, config)
             later = held_out_targets(dataset, past, timelines(dataset, after, config), config.repeats)
             if np.count_nonzero(np.diff(later.indptr)) >= TO_LEARN:
                 _say("Practising on an earlier period")
                 then = make_bundle(dataset, config, shared, content, past, network(past, epochs))
-                yield Practice(then, later, config, config.seed)
+                yield Practice(then, later, config, config.seed, period)
 
     trained = network(seen, None if weights is None else 0)
     _say("Linking items and fitting the ranker")

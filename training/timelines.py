@@ -98,7 +98,7 @@ def half_lives(interactions: int) -> Array:
 
 
 def count_likings(records: Array, log: Log, lives: Array) -> None:
-    """Fill in the likes and trend from each user's first liking of each item, as live events do."""
+    """Fill in the likes, debut and trend from each user's first liking of each item, as live events do."""
     user = log_users(log)
     liking = np.flatnonzero(log.weight > 0)
     first = liking[np.unique(user[liking] << 32 | log.item[liking], return_index=True)[1]]
@@ -107,6 +107,7 @@ def count_likings(records: Array, log: Log, lives: Array) -> None:
     # Likings of one moment share its weight evenly: an undated file is a single moment.
     _, moment, sizes = np.unique(np.nan_to_num(log.time[first], nan=-np.inf), return_inverse=True, return_counts=True)
     later = len(first) - np.cumsum(sizes)
+    np.minimum.at(records["debut"], item, -later[moment].astype(np.float64))
     for trend, life in enumerate(lives):
         weights = 0.5 ** (later / life) * (1 - 0.5 ** (sizes / life)) / (1 - 0.5 ** (1 / life)) / sizes
         records["trend"][:, trend] = np.bincount(item, weights[moment], minlength=len(records))

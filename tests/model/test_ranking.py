@@ -116,6 +116,17 @@ def test_a_group_appears_once_and_seeing_one_is_seeing_all(state):
     assert not any(item.startswith("shirt") for item in ids(state, "user-0", k=1000))
 
 
+@pytest.mark.parametrize("variants", [2, 7, 60])
+def test_a_plain_page_of_variants_is_the_start_of_the_whole_list(state, variants):
+    rng, writes = np.random.default_rng(variants), [state.item_write(f"item-{n}") for n in range(200)]
+    for entry in writes:
+        entry.item.group_id = f"group-{rng.integers(200 // variants)}"
+    write(state, *writes)
+    for user in range(20):
+        k = int(rng.integers(1, 40))
+        assert ranking(state, f"user-{user}", k=k) == ranking(state, f"user-{user}", k=k, exclude=("nothing",))
+
+
 def test_sold_out_and_deleted_items_are_in_no_list(state):
     first, second = ids(state, "user-0", k=2)
     sold_out = state.item_write(first)

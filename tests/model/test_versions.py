@@ -41,7 +41,7 @@ def test_faiss_opens_the_exported_indexes(models):
         ("items.faiss", lambda data: data[:-1], "bytes"),
         ("encodings.vectors.npy", lambda data: data[:-1] + bytes([data[-1] ^ 1]), "checksum"),
         ("manifest.json", lambda data: data[:50], "manifest"),
-        ("manifest.json", lambda data: data.replace(b'"format": 1', b'"format": 99'), "upgrade"),
+        ("manifest.json", lambda data: data.replace(b'"format": ', b'"format": 99'), "upgrade"),
     ],
 )
 def test_a_damaged_bundle_is_refused_with_the_cause(models, name, damage, cause):

@@ -99,7 +99,10 @@ def test_the_ranker_learns_a_signal_but_never_that_unpopular_is_good():
     inputs = rng.standard_normal((1200, INPUT_COUNT, 40)).astype(np.float32)
     worth = np.abs(inputs[:, 0]) - inputs[:, POPULARITY]
     wanted = worth == worth.max(axis=1, keepdims=True)
-    lists = Lists(inputs, np.full(1200, 40, np.int32), wanted, np.arange(1200), np.ones(1200, np.int32))
+    ones = np.ones(1200, np.int32)
+    lists = Lists(
+        inputs, np.full(1200, 40, np.int32), wanted, np.arange(1200), ones, np.zeros((1200, 40), np.int32), 0 * ones
+    )
     ranker = learn(lists, units=16, seed=0)
     assert lists.gains(ranker).mean() > lists.gains(learn(lists, units=0, seed=0)).mean() + 0.05
     before = lists.scores(ranker)

@@ -1,15 +1,18 @@
 """Gradient descent on a softmax over each list's candidates."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch.nn import functional
 from tqdm import tqdm
 
 from model import ranker as signal
-from model.arrays import Floats
+from model.arrays import Array, Floats, Mask
 from model.ranker import INPUT_COUNT, INPUTS, Ranker
 from training.ranker.lists import Lists
 
+FEWEST_LISTS = 100
 # More of these never lowers a score. So an item that gathers events rises, and no quirk of a data set (such as
 # rare items having been filtered out) can teach that unpopular is good.
 _RISING = [
@@ -27,6 +30,9 @@ _EVIDENCE = [n for n, group in enumerate(INPUTS.values()) if group in ("taste", 
 # These describe the whole list, which for a posted item's correction is not a usual one.
 _OF_THE_LIST = [signal.NETWORK_GAP, signal.HISTORY_LENGTH, signal.HISTORY_POPULARITY, signal.HISTORY_FRESHNESS]
 _BATCH, _NEGATIVES, _RATE, _DECAY = 256, 63, 0.02, 0.4
+# Over several periods, each item gets a score of its own for each, which is then thrown away. It soaks up the luck of a
+# hit or a flop, which the weights would otherwise bend to explain. Its penalty is in held-out likings.
+_LUCK_PENALTY, _LUCK_RATE = 20, 0.05
 _EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 20, 150, 1000
 
 
@@ -66,7 +72,10 @@ def learn(lists: Lists, units: int, seed: int, on_top_of: Floats | None = None) 
     signs = torch.where(torch.arange(units) % 2 == 0, 1.0, -1.0)
     output = 0.1 * signs
     parameters = [values.requires_grad_() for values in (linear, hidden, bias, output)]
-    optimiser = torch.optim.AdamW(parameters, _RATE, weight_decay=_DECAY, fused=True)
+    whose = _item_periods(lists, present)
+    luck = torch.zeros(0 if whose is None else whose.max() + 1, requires_grad=True)
+    groups: list[dict[str, Any]] = [{"params": parameters}, {"params": [luck], "weight_decay": 0}]
+    optimiser = torch.optim.AdamW(groups, weight_decay=_DECAY, fused=True)
     batches = rng.choice(len(line), (steps, _BATCH), p=chance / chance.sum())
     for step, batch in enumerate(tqdm(batches, "Ranker", unit="step", delay=1, leave=False)):
         first, sizes = starts[line[batch], None], lists.sizes[line[batch], None]
@@ -75,8 +84,12 @@ def learn(lists: Lists, units: int, seed: int, on_top_of: Floats | None = None) 
         scores = (seen @ linear + functional.linear(seen, hidden, bias).relu() @ output).view(rows.shape)
         offsets = np.where(is_wanted[rows], -1e4, np.log(sizes / _NEGATIVES)).astype(np.float32)
         offsets[:, 0] = 0
+        if whose is not None:
+            scores = scores + luck.index_select(0, torch.from_numpy(whose[rows]).view(-1)).view(rows.shape)
         loss = -(scores + torch.from_numpy(offsets + given[rows])).log_softmax(dim=1)[:, 0].mean()
-        optimiser.param_groups[0]["lr"] = _RATE * (1 - step / steps)
+        loss = loss + _LUCK_PENALTY * luck.square().sum() / len(line)
+        for group, rate in zip(optimiser.param_groups, (_RATE, _LUCK_RATE), strict=True):
+            group["lr"] = rate * (1 - step / steps)
         optimiser.zero_grad()
         torch.autograd.backward(loss)
         optimiser.step()
@@ -88,3 +101,10 @@ def learn(lists: Lists, units: int, seed: int, on_top_of: Floats | None = None) 
     direct, weights, biases, outputs = (values.detach().numpy() for values in parameters)
     unscaled = direct * scale, np.zeros(INPUT_COUNT), weights * scale, biases - weights @ (mean * scale), outputs
     return Ranker(*(np.ascontiguousarray(values, np.float32) for values in unscaled))
+
+
+def _item_periods(lists: Lists, present: Mask) -> Array | None:
+    """A number for each candidate that is the same for one item in one period. None without earlier periods."""
+    if not lists.periods.any():
+        return None
+    return np.asarray((lists.periods[:, None] * (lists.items.max() + np.int64(1)) + lists.items)[present])

@@ -26,6 +26,9 @@ class Lists:
     # Each list's user, and how many held-out items they have, among the candidates or not.
     users: Ints
     targets: Ints
+    # The candidates' rows, and how many periods before the latest each list was made.
+    items: Ints
+    periods: Ints
 
     def take(self, chosen: Array | slice) -> "Lists":
         return Lists(*(values[chosen] for values in vars(self).values()))
@@ -59,6 +62,8 @@ def collect(state: LiveState, users: Ints, targets: Pairs, options: ListOptions,
             np.zeros((0, MAX_CANDIDATES), bool),
             nothing,
             nothing,
+            np.zeros((0, MAX_CANDIDATES), np.int32),
+            nothing,
         )
     ]
     for start in trange(0, len(users), _BATCH, desc="Candidates", unit="batch", delay=1, leave=False):
@@ -70,6 +75,6 @@ def collect(state: LiveState, users: Ints, targets: Pairs, options: ListOptions,
         present = scored.candidates >= 0
         wanted = np.isin(pairs, line.astype(np.int64) * len(items) + items["target"][item]) & present
         sizes, counts = present.sum(axis=1, dtype=np.int32), np.bincount(line, minlength=len(batch)).astype(np.int32)
-        lists = Lists(scored.inputs, sizes, wanted, batch, counts)
+        lists = Lists(scored.inputs, sizes, wanted, batch, counts, scored.candidates, np.zeros_like(counts))
         parts.append(lists.take(np.flatnonzero(sizes if keep_all else wanted.sum(axis=1))))
     return joined(parts)

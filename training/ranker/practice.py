@@ -23,10 +23,10 @@ _REPOSTED, _MOST_REPOSTED = 0.1, 10_000
 class Practice:
     """`targets` are the held-out likings of users who have a history in the bundle."""
 
-    def __init__(self, bundle: Bundle, targets: Pairs, config: RankerConfig, seed: int) -> None:
+    def __init__(self, bundle: Bundle, targets: Pairs, config: RankerConfig, seed: int, period: int = 0) -> None:
         self.state = LiveState(bundle)
         self.users: Ints = np.random.default_rng(seed).permutation(np.flatnonzero(np.diff(targets.indptr)))
-        self._targets, self._config, self._seed = targets, config, seed
+        self._targets, self._config, self._seed, self._period = targets, config, seed, period
 
     @property
     def new_ids(self) -> tuple[str, ...]:
@@ -40,6 +40,7 @@ class Practice:
         options = ListOptions(only=self.new_ids if only_new else None, include_seen=self._config.repeats)
         lists = collect(state, users, self._targets, options, keep_all)
         lists.inputs[:, [group in self._config.without_signals for group in INPUTS.values()]] = 0
+        lists.periods[:] = self._period
         return lists
 
     def among_posted(self, users: Ints, recency: float) -> Lists:
@@ -73,6 +74,6 @@ def _with_reposted_items(bundle: Bundle, seed: int) -> tuple[LiveState, tuple[st
             writes += [ItemDeletion(write.item.id, 0), replace(write, item=item)]
     state.apply([Change(0, write) for write in writes])
     items, established = state.catalogue.items, rows[::2]
-    for field in ("likes", "trend"):
+    for field in ("likes", "trend", "debut"):
         items[field][items["target"][established]] = bundle.arrays["items"][field][established]
     return state, tuple(write.item.id for write in writes if isinstance(write, ItemWrite))

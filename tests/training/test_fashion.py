@@ -1,0 +1,104 @@
+"""What the ranker knows of time: earlier periods, items' ages and their recent fans."""
+
+import numpy as np
+import pytest
+
+from model.changes import Erasure, user_key
+from model.query import ListOptions, Query
+from model.ranker import AGE, FANS, INPUT_COUNT
+from model.scoring import gather, score_candidates
+from model.state import LiveState
+from tests.live import LATER, event, posting, write
+from tests.shop import START, THEMES, make_shop
+from training.config import Config
+from training.evaluation.metrics import pair_matrix
+from training.fans import fit_fans
+from training.ranker.learn import learn
+from training.ranker.lists import Lists
+from training.ranker.periods import earlier_periods
+from training.timelines import timelines
+
+
+def signal_of(state, signal, item, history=("item-1",)):
+    histories = gather(state, [Query(None, history)])[0]
+    scored = score_candidates(state, histories, state.select(ListOptions(only=(item,))), False, 1, True)
+    assert scored.counts[0] == 1
+    return scored.inputs[0, signal, 0]
+
+
+def spread_over(items):
+    return pair_matrix(np.arange(2000), np.arange(2000) % items, 2000, items)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_an_earlier_period_follows_its_own_past_and_holds_no_validation_row(seed):
+    time = np.random.default_rng(seed).integers(0, 100, 1000).astype(float)
+    train, valid = time < 80, (time >= 80) & (time < 90)
+    periods = list(earlier_periods(time, train, valid, spread_over(50)))
+    assert len(periods) == 2
+    for before, after in periods:
+        assert time[before].max() < time[after].min()
+        assert np.array_equal(before | after, train)
+        assert valid.sum() <= after.sum() < 1.5 * valid.sum()
+        train = before
+
+
+def test_there_is_no_earlier_period_without_a_cut_in_time_or_a_crowd():
+    time, shuffled = np.arange(1000.0), np.arange(1000) % 10 == 0
+    assert not list(earlier_periods(None, time < 900, time >= 900, spread_over(50)))
+    assert not list(earlier_periods(time, ~shuffled, shuffled, spread_over(50)))
+    assert not list(earlier_periods(time, time < 900, time >= 900, spread_over(2000)))
+    assert not list(earlier_periods(time, time < 400, time >= 400, spread_over(50)))
+
+
+def test_one_items_luck_is_not_learned_as_a_rule():
+    """Input 0 is the user's taste. Input 1 marks item 0, which half of one period's users took regardless."""
+    rng, lines = np.random.default_rng(0), 4000
+    inputs = np.zeros((lines, INPUT_COUNT, 30), np.float32)
+    inputs[:, 0], periods = rng.standard_normal((lines, 30)), np.arange(lines, dtype=np.int32) % 2
+    inputs[:, 1, 0] = 1
+    taken = (inputs[:, 0] + rng.gumbel(size=(lines, 30))).argmax(axis=1)
+    taken[(periods == 0) & (rng.random(lines) < 0.5)] = 0
+    items, ones = np.tile(np.arange(30, dtype=np.int32), (lines, 1)), np.ones(lines, np.int32)
+    lists = Lists(inputs, 30 * ones, items == taken[:, None], np.arange(lines), ones, items, periods)
+    wary = learn(lists, 0, 0).linear
+    lists.periods[:] = 0
+    naive = learn(lists, 0, 0).linear
+    assert wary[1] < 0.8 * naive[1]
+    assert abs(wary[0] - 1) < abs(naive[0] - 1)
+
+
+def test_fans_point_at_the_users_who_like_an_item(shop_bundle):
+    state, likes = LiveState(shop_bundle), shop_bundle.arrays["items"]["likes"]
+    for row in np.argsort(-likes)[:10].tolist():
+        item = shop_bundle.item_ids[row]
+        number = int(item.removeprefix("item-"))
+        matches = [
+            signal_of(state, FANS, item, [f"item-{n}" for n in range(theme, 80, THEMES) if n != number])
+            for theme in range(THEMES)
+        ]
+        assert np.argmax(matches) == number % THEMES
+    write(state, posting(state, "new"))
+    assert signal_of(state, FANS, "new") == 0
+
+
+@pytest.mark.parametrize(("dated", "each"), [(False, 5), (True, 1)])
+def test_fans_need_times_and_a_second_liking(dated, each):
+    shop = make_shop(items=20, users=30, dated=dated)
+    rows = np.arange(len(shop.user)) - np.searchsorted(shop.user, shop.user) < each
+    seen = timelines(shop, rows, Config())
+    assert not len(fit_fans(seen, seen.ages, np.ones((20, 4), np.float32), 0).tastes)
+
+
+def test_an_item_ages_with_others_likings_from_its_first_on(shop_bundle):
+    state = LiveState(shop_bundle)
+    write(state, posting(state, "new"), posting(state, "backfilled"))
+    write(state, *(event(f"early-{n}", "item-2") for n in range(50)))
+    assert signal_of(state, AGE, "new") == 0
+    write(state, event("first", "new"), event("old", "backfilled", at=START))
+    assert signal_of(state, AGE, "new") == 0
+    write(state, *(event(f"late-{n}", "item-2", at=LATER + 1e8) for n in range(100)), event("second", "new"))
+    assert signal_of(state, AGE, "new") == pytest.approx(np.log1p(101 / state.context.age_unit))
+    assert signal_of(state, AGE, "backfilled") >= signal_of(state, AGE, "item-2") > signal_of(state, AGE, "new")
+    write(state, Erasure(user_key("first"), LATER))
+    assert signal_of(state, AGE, "new") == 0
