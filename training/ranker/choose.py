@@ -45,7 +45,7 @@ class Choice:
 
 
 def choose_ranker(latest: Practice, earlier: Iterable[Practice], config: RankerConfig, seed: int) -> Choice:
-    """The guard judges on the `latest` period; the ranker learns from `earlier` ones too."""
+    """The guard judges on the `latest` period. The ranker learns from `earlier` ones too, made only if it learns."""
     users, recency = latest.users[:_MOST_USERS], 0.0
     if config.ranker == "network":
         ranker = blend(BLENDS["network"])
