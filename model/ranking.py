@@ -58,13 +58,15 @@ def _rank_as_of(
     # With nothing to skip, the kernel's first k are the page.
     direct = not (options.offset or options.cursor or options.exclude or options.diversity)
     depth = min(options.k, MAX_CANDIDATES) if direct else MAX_CANDIDATES
-    scored = score_candidates(
-        state, histories, selection, options.include_seen, depth, options.explain, one_per_group=direct
-    )
+    score = partial(score_candidates, state, histories, selection, options.include_seen)
+    scored = score(depth, options.explain, one_per_group=direct)
     counts, families = scored.counts.tolist(), catalogue.items["family"]
     if direct:
         all_rows, all_scores = scored.rows.tolist(), scored.scores.astype(np.float64).round(5).tolist()
         all_families = families[scored.rows].tolist()
+        if catalogue.groups and any(0 < count < options.k for count in counts):
+            # A short page goes on below the lowest candidate, which may be a variant that was left out.
+            scored = score(MAX_CANDIDATES, options.explain)
 
     rankings = []
     for query, count in enumerate(counts):
@@ -78,7 +80,8 @@ def _rank_as_of(
                     catalogue, _trending(state, selection), options, "trending", state.sequence, dropped
                 )
             else:
-                head = zip(scored.rows[query, :count].tolist(), scored.scores[query, :count].tolist(), strict=True)
+                size = scored.counts[query]
+                head = zip(scored.rows[query, :size].tolist(), scored.scores[query, :size].tolist(), strict=True)
                 rest = partial(_by_network, state, selection, histories.vectors[query])
                 stream = then_the_rest(head, catalogue.items, rest)
                 ranking = take_page(catalogue, stream, options, "personal", state.sequence, dropped)
