@@ -106,7 +106,7 @@ def test_every_way_of_saving_gives_the_same_rows(read, name):
         ("who;what\n1;2\n", "among 'who', 'what'"),
         ("1,2\n3,4\n", "without a header"),
         (PLAIN.encode("cp1252"), "--encoding interactions=cp1252"),
-        (gzip.compress(PLAIN.encode())[:-12], "cut short"),
+        (gzip.compress(PLAIN.encode(), mtime=0)[:-12], "cut short"),
         (SAVED["parquet"][:-20], "as Parquet"),
         (SAVED["xlsx"][:200], "spreadsheet"),
         (b"\x89PNG\r\n\x1a\n\0\0", "not UTF-8"),
