@@ -11,7 +11,7 @@ import numpy as np
 from model.arrays import Array
 from model.bundle import Bundle
 from model.compiled import lean
-from model.records import TRENDS, Log
+from model.records import COUNTS, TRENDS, Log
 
 # An event this much older than the training data is a backfill: popular, but no trend.
 _BACKFILL_SECONDS = 86400.0
@@ -63,7 +63,7 @@ class Popularity:
 
     def recount(self, items: Array, events: Array, retargeted: bool) -> None:
         """Start again from the bundle, so that a worker that saw an erased event agrees with one that never did."""
-        for field in ("likes", "trend", "debut"):
+        for field in COUNTS:
             items[field][len(self._trained) :] = 0
             items[field][: len(self._trained)] = self._trained[field]
         if retargeted:

@@ -42,6 +42,9 @@ ITEM = np.dtype(
     align=True,
 )
 
+# The fields of `ITEM` that an item's likings set.
+COUNTS = ("likes", "trend", "debut")
+
 # Events since training, in the store's order. Each user's are chained from the newest back.
 EVENT = np.dtype(
     [

@@ -21,7 +21,7 @@ def earlier_periods(
     """
     if time is None or not targets.nnz or time[train_rows].max() >= time[valid_rows].min():
         return
-    if effective_items(targets) >= _ENOUGH_ITEMS:
+    if _effective_items(targets) >= _ENOUGH_ITEMS:
         return
     before, length = train_rows, int(valid_rows.sum())
     for _ in range(_EARLIER_PERIODS):
@@ -32,7 +32,7 @@ def earlier_periods(
         yield before, after
 
 
-def effective_items(targets: Pairs) -> float:
+def _effective_items(targets: Pairs) -> float:
     """How many equally liked items would make two likings fall on the same one as often."""
     shares = np.bincount(targets.indices) / targets.nnz
     return float(1 / (shares @ shares))

@@ -10,6 +10,7 @@ from model.bundle import INDEX, Bundle
 from model.changes import Change, ItemDeletion, ItemWrite
 from model.query import ListOptions
 from model.ranker import INPUTS
+from model.records import COUNTS
 from model.state import LiveState
 from training.evaluation.metrics import Pairs
 from training.indexes import build_index
@@ -49,15 +50,15 @@ class Practice:
 
     @cached_property
     def _reposted(self) -> tuple[LiveState, tuple[str, ...]]:
-        return _with_reposted_items(self.state.bundle, self._seed)
+        return _with_reposted_items(self.state, self._seed)
 
 
-def _with_reposted_items(bundle: Bundle, seed: int) -> tuple[LiveState, tuple[str, ...]]:
+def _with_reposted_items(original: LiveState, seed: int) -> tuple[LiveState, tuple[str, ...]]:
     """A state in which some items have been deleted and posted as new, and their new ids.
 
     Half of them keep their likes, as if they had gathered those since. Their old ids live on as aliases.
     """
-    rng, original = np.random.default_rng(seed), LiveState(bundle)
+    rng, bundle = np.random.default_rng(seed), original.bundle
     eligible = np.flatnonzero(original.catalogue.eligible)
     rows = rng.permutation(eligible)[: min(int(_REPOSTED * len(eligible)), _MOST_REPOSTED)]
     # Or each would find its old self as its nearest neighbour.
@@ -74,6 +75,6 @@ def _with_reposted_items(bundle: Bundle, seed: int) -> tuple[LiveState, tuple[st
             writes += [ItemDeletion(write.item.id, 0), replace(write, item=item)]
     state.apply([Change(0, write) for write in writes])
     items, established = state.catalogue.items, rows[::2]
-    for field in ("likes", "trend", "debut"):
+    for field in COUNTS:
         items[field][items["target"][established]] = bundle.arrays["items"][field][established]
     return state, tuple(write.item.id for write in writes if isinstance(write, ItemWrite))
