@@ -6,10 +6,10 @@ import numpy as np
 
 from model.arrays import Array, Floats, Ints
 from model.compiled import lean, prefetch, row_dot
-from model.records import Encodings, Links
+from model.records import Encodings, Fans, Links
 from model.selection import Pool
 
-BY_NETWORK, BY_LINKS, BY_TREND, BY_POPULARITY, BY_REPEAT = 80, 80, 40, 16, 32
+BY_NETWORK, BY_LINKS, BY_TREND, BY_YOUTH, BY_POPULARITY, BY_REPEAT = 80, 80, 40, 16, 16, 32
 MAX_CANDIDATES = 320
 # Links are followed from this many of the newest liked items.
 FOLLOWED = 100
@@ -37,12 +37,15 @@ class Scratch(NamedTuple):
     rows: Ints
     values: Floats
     chosen: Ints
-    # The history's mean content, and the directions of its newest items (then the user's place among fans).
-    taste: Floats
+    # The user's vector, their history's mean content and the logarithm of its length, side by side.
+    profile: Floats
+    # The directions of the history's newest items.
     recent: Floats
+    # The units of `Fans`' tower, then its outputs.
+    tower: Floats
 
 
-def new_scratch(items: int, groups: int, encodings: Encodings, links: Links) -> Scratch:
+def new_scratch(items: int, groups: int, encodings: Encodings, links: Links, fans: Fans) -> Scratch:
     touches = FOLLOWED * (1 + encodings.neighbours.shape[1] + links.together.shape[1] + links.walks.shape[1])
     return Scratch(
         np.zeros(items, np.uint8),
@@ -53,8 +56,9 @@ def new_scratch(items: int, groups: int, encodings: Encodings, links: Links) -> 
         np.zeros(max(items, touches) + 1, np.int32),
         np.zeros(max(items, touches), np.float32),
         np.zeros(MAX_CANDIDATES, np.int32),
-        np.zeros(encodings.content.shape[1], np.float32),
+        np.zeros(encodings.vectors.shape[1] + encodings.content.shape[1] + 1, np.float32),
         np.zeros((COMPARED, encodings.vectors.shape[1]), np.float32),
+        np.zeros(len(fans.bias) + len(fans.centre), np.float32),
     )
 
 
@@ -205,6 +209,7 @@ def choose(
     count = _take_best(scratch, pool, items, scratch.touched[:touched], count, BY_LINKS)
 
     count = _take_first(scratch, pool, items, pool.trending, count, BY_TREND if dated else BY_POPULARITY)
+    count = _take_first(scratch, pool, items, pool.young, count, BY_YOUTH if dated else 0)
     count = _take_first(scratch, pool, items, pool.popular, count, BY_POPULARITY)
     count = _take_first(scratch, pool, items, repeats, count, BY_REPEAT)
 

@@ -25,6 +25,10 @@ class ContentSpace:
         return [self.arrays[f"{number}.axes"].shape[1] for number in range(len(self.modalities))]
 
     @property
+    def first_width(self) -> int:
+        return next(iter(self.widths), 0)
+
+    @property
     def column_weights(self) -> Floats:
         return np.repeat(self.arrays["weights"] if self.modalities else 0, self.widths or 1).astype(np.float32)
 

@@ -3,11 +3,13 @@
 import numpy as np
 
 from model.arrays import Array
-from model.records import ITEM, no_fans
+from model.records import ITEM
 
 
 def migrated(arrays: dict[str, Array], version: int) -> dict[str, Array]:
-    return _with_fans_and_age(arrays) if version < 2 else arrays
+    for step in (_with_fans_and_age, _with_a_tower_for_fans)[version - 1 :]:
+        arrays = arrays | step(arrays)
+    return arrays
 
 
 def _with_fans_and_age(arrays: dict[str, Array]) -> dict[str, Array]:
@@ -18,5 +20,16 @@ def _with_fans_and_age(arrays: dict[str, Array]) -> dict[str, Array]:
         changed["items"][field] = old[field]
     for name in ("ranker.linear", "ranker.posted", "ranker.hidden"):
         changed[name] = np.concatenate([arrays[name], np.zeros((*arrays[name].shape[:-1], 2), np.float32)], axis=-1)
-    fans = no_fans(arrays["encodings.vectors"].shape[1])
-    return arrays | changed | {f"fans.{name}": table for name, table in fans._asdict().items()}
+    shapes = {"fans.axes": (0, arrays["encodings.vectors"].shape[1]), "fans.centre": (0,), "fans.tastes": (0, 0)}
+    return changed | {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
+
+
+def _with_a_tower_for_fans(arrays: dict[str, Array]) -> dict[str, Array]:
+    """The old axes were linear in the user's vector, and x = relu(x) - relu(-x)."""
+    linear = np.pad(arrays["fans.axes"], ((0, 0), (0, arrays["encodings.content"].shape[1] + 1)))
+    same = np.eye(len(linear), dtype=np.float32)
+    return {
+        "fans.hidden": np.vstack([linear, -linear]),
+        "fans.bias": np.zeros(2 * len(linear), np.float32),
+        "fans.axes": np.hstack([same, -same]),
+    }

@@ -86,8 +86,10 @@ class Links(NamedTuple):
 
 
 class Fans(NamedTuple):
-    """A user's vector `v` is like those of an item's recent fans by `tastes[item] @ (axes @ v - centre)`."""
+    """A user is like an item's fans by `tastes[item] @ (axes @ relu(hidden @ profile + bias) - centre)`."""
 
+    hidden: Floats
+    bias: Floats
     axes: Floats
     centre: Floats
     # A row for each bundle item, or none without timestamps.
@@ -116,8 +118,9 @@ class Histories(NamedTuple):
     vectors: Floats
 
 
-def no_fans(width: int) -> Fans:
-    return Fans(np.zeros((0, width), np.float32), np.zeros(0, np.float32), np.zeros((0, 0), np.float32))
+def no_fans() -> Fans:
+    matrix, vector = np.zeros((0, 0), np.float32), np.zeros(0, np.float32)
+    return Fans(matrix, vector, matrix, vector, matrix)
 
 
 def hash_id(name: str) -> int:

@@ -27,6 +27,8 @@ class Pool(NamedTuple):
     # The leaders, best first.
     trending: Ints
     popular: Ints
+    # The trending leaders again, by latest debut: the next hit is not yet near the top.
+    young: Ints
 
 
 def best_first(items: Array, rows: Ints, scores: Array, count: int) -> Array:
@@ -50,7 +52,7 @@ class Selection:
         scanned_posted = posted[:0] if self.posted_thinning else posted[np.argsort(items["key"][posted])]
         novelty = max(_FEWEST_POSTED, _MOST_POSTED * len(posted) // max(len(self.rows), 1))
         scanned = trained[:0] if self.thinning else trained
-        self.pool = Pool(allowed, scanned, scanned_posted, novelty, self.rows, self.rows)
+        self.pool = Pool(allowed, scanned, scanned_posted, novelty, self.rows, self.rows, self.rows)
         self._events = events
         self.lead(items, self.rows, self.rows)
 
@@ -68,9 +70,12 @@ class Selection:
                 self.lead(items, np.union1d(trending, touched), np.union1d(popular, touched))
 
     def lead(self, items: Array, trending: Ints, popular: Ints) -> None:
+        trending = trending[best_first(items, trending, items["trend"][trending, TRENDING], _LEADERS)]
+        liked = trending[items["likes"][trending] > 0]
         self.pool = self.pool._replace(
-            trending=trending[best_first(items, trending, items["trend"][trending, TRENDING], _LEADERS)],
+            trending=trending,
             popular=popular[best_first(items, popular, items["likes"][popular], _LEADERS)],
+            young=liked[best_first(items, liked, items["debut"][liked], _LEADERS)],
         )
 
 

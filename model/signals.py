@@ -46,14 +46,15 @@ def fill_signals(
     count: int,
 ) -> None:
     """Fill `inputs[:, :count]`. Signals that need timestamps stay zero without them."""
-    chosen = scratch.chosen[:count]
+    chosen, profile = scratch.chosen[:count], scratch.profile
+    for column in range(len(vector)):
+        profile[column] = vector[column]
+    taste, profile[-1] = profile[len(vector) : -1], np.log(np.float32(len(liked)))
     _from_network(inputs, scratch.recent, base, posted.vectors, items, chosen, vector, liked, context.dated)
-    _from_content(
-        inputs, scratch.taste, base.content, posted.content, items, chosen, liked, weights, context.first_width
-    )
+    _from_content(inputs, taste, base.content, posted.content, items, chosen, liked, weights, context.first_width)
     _from_links(inputs, scratch.marks, base, posted, items, chosen)
     _from_counts(inputs, items, chosen, liked, context, len(base.vectors))
-    _from_fans(inputs, scratch.recent[0], fans, chosen, vector)
+    _from_fans(inputs, scratch.tower, fans, chosen, profile)
 
 
 @lean
@@ -204,12 +205,18 @@ def _from_counts(inputs: Floats, items: Array, chosen: Ints, liked: Ints, contex
 
 
 @lean
-def _from_fans(inputs: Floats, taste: Floats, fans: Fans, chosen: Ints, vector: Floats) -> None:
+def _from_fans(inputs: Floats, tower: Floats, fans: Fans, chosen: Ints, profile: Floats) -> None:
     for row in chosen:
         prefetch(fans.tastes, row)
-    axes = len(fans.axes)
-    for axis in range(axes):
-        taste[axis] = row_dot(fans.axes, fans.axes, axis, -1, vector, 0, len(vector)) - fans.centre[axis]
+    units, taste = tower[: len(fans.bias)], tower[len(fans.bias) :]
+    for unit in range(len(units)):
+        units[unit] = max(
+            fans.bias[unit] + row_dot(fans.hidden, fans.hidden, unit, -1, profile, 0, len(profile)), _ZERO
+        )
+    for axis in range(len(taste)):
+        taste[axis] = row_dot(fans.axes, fans.axes, axis, -1, units, 0, len(units)) - fans.centre[axis]
     for place, row in enumerate(chosen):
         known = row < len(fans.tastes)
-        inputs[signal.FANS, place] = row_dot(fans.tastes, fans.tastes, row, -1, taste, 0, axes) if known else _ZERO
+        inputs[signal.FANS, place] = (
+            row_dot(fans.tastes, fans.tastes, row, -1, taste, 0, len(taste)) if known else _ZERO
+        )

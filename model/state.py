@@ -156,10 +156,10 @@ class LiveState:
 
     def _new_scratch(self) -> Scratch:
         catalogue = self.catalogue
-        return new_scratch(len(catalogue.items), 2 * catalogue.groups, catalogue.base, self.links)
+        return new_scratch(len(catalogue.items), 2 * catalogue.groups, catalogue.base, self.links, self.fans)
 
     def _new_context(self) -> Context:
         dated = self.bundle.manifest.newest_timestamp is not None
-        first_width = next(iter(self.catalogue.space.widths), 0)
+        first_width = self.catalogue.space.first_width
         popularity, age_unit = self.popularity, float(self.bundle.arrays["half_lives"][TRENDING]) / 2
         return Context(dated, first_width, popularity.mean_likes, popularity.growth, popularity.clock, age_unit)

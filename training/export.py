@@ -78,7 +78,7 @@ def make_bundle(
         **({} if trained.users is None else {"user_vectors": unit_rows(trained.users)}),
         **prefixed("encodings", encodings._asdict()),
         **prefixed("links", links._asdict()),
-        **prefixed("fans", fit_fans(seen, ages, folds, config.seed)._asdict()),
+        **prefixed("fans", fit_fans(seen, ages, encodings, content.space.first_width, config.seed)._asdict()),
         **prefixed("log", seen.log._asdict()),
         **prefixed("ranker", blend({"network": 1})._asdict()),
         **prefixed("placement", trained.placement),

@@ -1,62 +1,101 @@
-"""What sort of user has taken to each item lately. The network is timeless, and knows a new hit only as popular."""
+"""Which users take to which items, fashion aside. The network is timeless, and knows a new hit only as popular.
+
+Two small towers, one for users and one for items, learn to tell who liked what among the likings of one moment.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
+import torch
+from scipy.linalg import block_diag
+from torch import Tensor, nn
+from torch.nn import functional
+from tqdm import tqdm
 
-from model.arrays import Array, Floats, Ints
-from model.compiled import compiled, normalise
-from model.records import Fans, no_fans
+from model.arrays import Array, Floats, unit_rows
+from model.records import Encodings, Fans, no_fans
+from training.moments import Moment, moments
+from training.network.losses import MASKED
 from training.timelines import Timelines
 
-_AXES = 32
-# As a share of all likings.
-_HALF_LIFE = 0.08
-# Added to an item's fans where they divide, so that one or two say little.
-_PRIOR_FANS = 10
-# The widest directions of taste are evened out with the others only a little, in units of the mean variance.
-_SHRINKAGE = 8
-_SAMPLE = 50_000
+# Pairs of towers, each from its own start. Their mean is steadier than one pair as large.
+_PAIRS, _UNITS, _AXES = 2, 64, 16
+# The network has seen these likings, so more passes would learn to read them off its encodings.
+_EPOCHS, _FEWEST_STEPS = 6, 50
+_RATE, _DECAY, _DROPOUT = 0.01, 0.4, 0.3
+_BLOCK = 65_536
 
 
-def fit_fans(seen: Timelines, ages: Array | None, fold_in: Floats, seed: int) -> Fans:
-    """A linear discriminant for each item: its fans' tastes just before they liked it, against everybody's."""
-    items, width = fold_in.shape
-    if ages is None:
-        return no_fans(width)
-    # A user's first liking follows no taste.
-    weights = 0.5 ** (ages / _HALF_LIFE) * (np.arange(len(ages)) < seen.offsets[1:][seen.user] - 1)
-    if not weights.any():
-        return no_fans(width)
+class _Tower(nn.Module):
+    def __init__(self, usual: Floats) -> None:
+        super().__init__()
+        self.usual = torch.from_numpy(usual)
+        self.hidden, self.axes = nn.Linear(len(usual), _UNITS), nn.Linear(_UNITS, _AXES)
 
-    def sums(places: Ints, size: int, shares: Array) -> Floats:
-        return _sum_earlier_tastes(seen.offsets, seen.item, seen.weights, fold_in, places, shares, size)
-
-    counts = np.random.default_rng(seed).multinomial(_SAMPLE, weights / weights.sum())
-    drawn = counts > 0
-    sample = sums(np.cumsum(drawn, dtype=np.int32) - 1, int(drawn.sum()), drawn.astype(np.float64))
-    variances, axes = np.linalg.eigh(np.cov(sample.T, fweights=counts[drawn], ddof=0))
-    scales = (variances + _SHRINKAGE * variances.mean() + 1e-6) ** -0.5
-    axes = np.ascontiguousarray((axes * scales).T[-_AXES:], np.float32)
-
-    tastes, fans = sums(seen.item, items, weights) @ axes.T, np.bincount(seen.item, weights, items)[:, None]
-    centre = tastes.sum(axis=0, dtype=np.float64) / fans.sum()
-    return Fans(axes, centre.astype(np.float32), ((tastes - fans * centre) / (fans + _PRIOR_FANS)).astype(np.float32))
+    def forward(self, lines: Floats) -> Tensor:
+        inputs = torch.from_numpy(lines) - self.usual
+        if self.training:
+            # Several times faster on a CPU than torch's dropout.
+            inputs *= torch.rand_like(inputs).gt_(_DROPOUT).div_(1 - _DROPOUT)
+        outputs: Tensor = self.axes(self.hidden(inputs).relu())
+        return outputs
 
 
-@compiled
-def _sum_earlier_tastes(
-    offsets: Array, liked: Ints, weights: Floats, fold_in: Floats, places: Ints, shares: Array, size: int
-) -> Floats:
-    """For each liking, add its share of the user's vector as it stood before, to its place among the sums."""
-    sums = np.zeros((size, fold_in.shape[1]), np.float32)
-    history, taste = np.zeros(fold_in.shape[1], np.float32), np.zeros(fold_in.shape[1], np.float32)
-    for user in range(len(offsets) - 1):
-        history[:] = 0
-        for liking in range(offsets[user + 1] - 1, offsets[user] - 1, -1):
-            for column in range(len(history)):
-                taste[column] = history[column]
-                history[column] += weights[liking] * fold_in[liked[liking], column]
-            if shares[liking] > 0:
-                normalise(taste)
-                for column in range(len(history)):
-                    sums[places[liking], column] += np.float32(shares[liking]) * taste[column]
-    return sums
+class _Pair(NamedTuple):
+    users: _Tower
+    items: _Tower
+
+
+def fit_fans(seen: Timelines, ages: Array | None, encodings: Encodings, first_width: int, seed: int) -> Fans:
+    lessons = [] if ages is None else moments(seen, ages, encodings.fold_in, encodings.content, first_width, seed)
+    if not lessons:
+        return no_fans()
+    likes = np.bincount(seen.item, minlength=len(encodings.vectors))
+    popularity = np.log1p(likes / likes.mean(), dtype=np.float32)[:, None]
+
+    def describe(rows: Array | slice) -> Floats:
+        return np.hstack([unit_rows(encodings.vectors[rows]), unit_rows(encodings.content[rows]), popularity[rows]])
+
+    with torch.random.fork_rng([]):
+        torch.manual_seed(seed)
+        described = [describe(moment.items) for moment in lessons]
+        pairs = [_train(lessons, described) for _ in range(_PAIRS)]
+    with torch.no_grad():
+        return _export(pairs, lessons[0], describe, len(likes))
+
+
+def _train(lessons: list[Moment], described: list[Floats]) -> _Pair:
+    chances = np.array([moment.weight for moment in lessons], np.float32)
+    chances /= chances.sum()
+    item_shares = [np.bincount(moment.chosen, moment.shares).astype(np.float32) for moment in lessons]
+    users = _Tower(chances @ np.array([moment.shares @ moment.profiles for moment in lessons]))
+    items = _Tower(chances @ np.array([shares @ lines for shares, lines in zip(item_shares, described, strict=True)]))
+    optimiser = torch.optim.AdamW([*users.parameters(), *items.parameters()], weight_decay=_DECAY, fused=True)
+    steps = max(_EPOCHS * len(lessons), _FEWEST_STEPS)
+    draws = torch.multinomial(torch.from_numpy(chances), steps, replacement=True).tolist()
+    for step, drawn in enumerate(tqdm(draws, "Fans", unit="step", delay=1, leave=False)):
+        moment = lessons[drawn]
+        shares, tastes = torch.from_numpy(moment.shares), users(moment.profiles)
+        # Each item starts from its share of the moment, which leaves the towers only who liked it to explain.
+        start = torch.where(torch.from_numpy(moment.known), MASKED, torch.from_numpy(item_shares[drawn]).log())
+        scores = start.addmm_(tastes - shares @ tastes, items(described[drawn]).T)
+        loss = functional.cross_entropy(scores, torch.from_numpy(moment.chosen), reduction="none") @ shares
+        optimiser.param_groups[0]["lr"] = _RATE * (1 - step / steps)
+        optimiser.zero_grad()
+        torch.autograd.backward(loss)
+        optimiser.step()
+    return _Pair(users.eval(), items.eval())
+
+
+def _export(pairs: list[_Pair], latest: Moment, describe: Callable[[slice], Floats], items: int) -> Fans:
+    """The user towers side by side, centred on the latest users, and the item towers' outputs."""
+    hidden = torch.cat([users.hidden.weight for users, _ in pairs])
+    bias = torch.cat([users.hidden.bias for users, _ in pairs]) - hidden @ pairs[0].users.usual
+    axes = block_diag(*(users.axes.weight.numpy() for users, _ in pairs))
+    centre = axes @ (latest.shares @ np.maximum(latest.profiles @ hidden.numpy().T + bias.numpy(), 0))
+    tastes = np.empty((items, len(axes)), np.float32)
+    for start in range(0, items, _BLOCK):
+        lines = describe(slice(start, start + _BLOCK))
+        tastes[start : start + _BLOCK] = torch.hstack([pair.items(lines) for pair in pairs]) / len(pairs)
+    return Fans(hidden.numpy(), bias.numpy(), axes, centre, tastes)

@@ -4,13 +4,16 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from idfree.cli import main
 from model.changes import Event
 from model.manifest import FORMAT_VERSION as BUNDLE_FORMAT
-from model.query import Query
+from model.query import ListOptions, Query
+from model.ranker import FANS
 from model.ranking import recommend
+from model.scoring import gather, score_candidates
 from model.state import LiveState
 from model.versions import open_version
 from service.store import open_folder_store, open_store
@@ -52,6 +55,18 @@ def test_the_bundle_and_the_sqlite_store_open(models):
 def test_the_redis_store_opens(models):
     with RedisServer(models, "--appendonly", "no") as server, open_store(server.url) as store:
         check(models, store)
+
+
+def test_fans_of_format_2_score_as_they_did(tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name("bundle-2-store-1.tar.xz"), tmp_path, filter="data")
+    axes, centre, tastes = (np.load(next(tmp_path.rglob(f"fans.{name}.npy"))) for name in ("axes", "centre", "tastes"))
+    state = LiveState(open_version(tmp_path))
+    histories = gather(state, [Query("customer-001")])[0]
+    scored = score_candidates(state, histories, state.select(ListOptions()), False, 1, True)
+    rows = scored.candidates[0][scored.candidates[0] >= 0]
+    then = tastes[rows] @ (axes @ histories.vectors[0] - centre)
+    assert then.any()
+    np.testing.assert_allclose(scored.inputs[0, FANS, : len(rows)], then, atol=1e-5)
 
 
 def test_they_can_be_retrained(models):
