@@ -49,11 +49,12 @@ def fill_signals(
     chosen, profile = scratch.chosen[:count], scratch.profile
     for column in range(len(vector)):
         profile[column] = vector[column]
-    taste, profile[-1] = profile[len(vector) : -1], np.log(np.float32(len(liked)))
+    profile[-1] = length = np.log(np.float32(len(liked)))
+    taste = profile[len(vector) : -1]
     _from_network(inputs, scratch.recent, base, posted.vectors, items, chosen, vector, liked, context.dated)
     _from_content(inputs, taste, base.content, posted.content, items, chosen, liked, weights, context.first_width)
     _from_links(inputs, scratch.marks, base, posted, items, chosen)
-    _from_counts(inputs, items, chosen, liked, context, len(base.vectors))
+    _from_counts(inputs, items, chosen, liked, length, context, len(base.vectors))
     _from_fans(inputs, scratch.tower, fans, chosen, profile)
 
 
@@ -177,7 +178,9 @@ def _borrowed(marks: Floats, neighbours: Ints, similarities: Floats) -> tuple[np
 
 
 @lean
-def _from_counts(inputs: Floats, items: Array, chosen: Ints, liked: Ints, context: Context, trained: int) -> None:
+def _from_counts(
+    inputs: Floats, items: Array, chosen: Ints, liked: Ints, length: np.float32, context: Context, trained: int
+) -> None:
     per_like = np.float32(1 / context.mean_likes)
     short, medium, long = 1 / context.growth[0], 1 / context.growth[1], 1 / context.growth[2]
     popularity = freshness = _ZERO
@@ -185,7 +188,6 @@ def _from_counts(inputs: Floats, items: Array, chosen: Ints, liked: Ints, contex
     for row in liked[:read]:
         popularity += np.log(_ONE + items[row]["likes"] * per_like) / read
         freshness += np.float32(items[row]["trend"][2] * long) / (items[row]["likes"] + _PRIOR_LIKES) / read
-    length = np.log(np.float32(len(liked)))
     for place, row in enumerate(chosen):
         item = items[row]
         inputs[signal.HISTORY_LENGTH, place] = length

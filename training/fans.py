@@ -59,18 +59,31 @@ def fit_fans(seen: Timelines, ages: Array | None, encodings: Encodings, first_wi
 
     with torch.random.fork_rng([]):
         torch.manual_seed(seed)
-        described = [describe(moment.items) for moment in lessons]
-        pairs = [_train(lessons, described) for _ in range(_PAIRS)]
+        pairs = _train(lessons, [describe(moment.items) for moment in lessons])
     with torch.no_grad():
         return _export(pairs, lessons[0], describe, len(likes))
 
 
-def _train(lessons: list[Moment], described: list[Floats]) -> _Pair:
+def _train(lessons: list[Moment], described: list[Floats]) -> list[_Pair]:
     chances = np.array([moment.weight for moment in lessons], np.float32)
     chances /= chances.sum()
     item_shares = [np.bincount(moment.chosen, moment.shares).astype(np.float32) for moment in lessons]
-    users = _Tower(chances @ np.array([moment.shares @ moment.profiles for moment in lessons]))
-    items = _Tower(chances @ np.array([shares @ lines for shares, lines in zip(item_shares, described, strict=True)]))
+    usual_user = chances @ np.array([moment.shares @ moment.profiles for moment in lessons])
+    usual_item = chances @ np.array([shares @ lines for shares, lines in zip(item_shares, described, strict=True)])
+    return [
+        _train_pair(_Tower(usual_user), _Tower(usual_item), lessons, described, item_shares, chances)
+        for _ in range(_PAIRS)
+    ]
+
+
+def _train_pair(
+    users: _Tower,
+    items: _Tower,
+    lessons: list[Moment],
+    described: list[Floats],
+    item_shares: list[Floats],
+    chances: Floats,
+) -> _Pair:
     optimiser = torch.optim.AdamW([*users.parameters(), *items.parameters()], weight_decay=_DECAY, fused=True)
     steps = max(_EPOCHS * len(lessons), _FEWEST_STEPS)
     draws = torch.multinomial(torch.from_numpy(chances), steps, replacement=True).tolist()
