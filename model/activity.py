@@ -50,7 +50,7 @@ class Activity:
             rating = math.nan if event.rating is None else event.rating
             weight, hides = self._rules.meaning(event.event_type, event.rating)
             item = row_named(event.item_id)
-            records.append((event.timestamp, sequence, item, previous, user, kind, rating, weight, hides, False))
+            records.append((event.timestamp, sequence, item, previous, user, kind, rating, weight, hides, 0))
         self._buffer = with_room(self._buffer, start + len(records))
         self.events = self._buffer[: start + len(records)]
         self.events[start:] = np.array(records, EVENT)

@@ -9,8 +9,8 @@ from model.compiled import lean, prefetch, row_dot
 from model.records import Encodings, Fans, Links
 from model.selection import Pool
 
-BY_NETWORK, BY_LINKS, BY_TREND, BY_YOUTH, BY_POPULARITY, BY_REPEAT = 80, 80, 40, 16, 16, 32
-MAX_CANDIDATES = 320
+BY_NETWORK, BY_LINKS, BY_TREND, BY_YOUTH, BY_POPULARITY, BY_REPEAT = 80, 80, 64, 24, 16, 32
+MAX_CANDIDATES = 352
 # Links are followed from this many of the newest liked items.
 FOLLOWED = 100
 # Each candidate is compared with this many of them, one by one.

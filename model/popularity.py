@@ -1,6 +1,7 @@
 """Popularity and trend, following live events.
 
 Trend fades by a count of likings, not by the clock, so a model trained on old data is not upset by today's first click.
+A liking that follows n others of its user's within a spree adds 1 / (n + 1): a crowd makes a trend, one busy user none.
 """
 
 from collections.abc import Iterator
@@ -26,6 +27,7 @@ class Popularity:
         self._log = log
         self._trained = bundle.arrays["items"]
         self._steps = 2.0 ** (1 / bundle.arrays["half_lives"])
+        self._spree = float(bundle.arrays["spree_seconds"])
         newest = bundle.manifest.newest_timestamp
         self._trend_since = -np.inf if newest is None else newest - _BACKFILL_SECONDS
         self._trained_likes = float(self._trained["likes"].sum(dtype=np.float64))
@@ -40,19 +42,19 @@ class Popularity:
 
     def add(self, items: Array, events: Array, start: int) -> None:
         """Count `events[start:]`."""
-        _mark_first(self._log, items, events, start)
+        _give_shares(self._log, items, events, start, self._spree)
         self._count(items, events[start:])
 
     @contextmanager
     def without(self, items: Array, newest: Array) -> Iterator[None]:
         """For a moment, the counts as they were before these, the newest events."""
-        likings = newest[newest["first"]]
+        likings = newest[newest["share"] > 0]
         rows, trending = items["target"][likings["item"]], likings["time"] >= self._trend_since
         saved = items[rows], self.growth, self._likes, self.clock
         growths = self.growth / self._steps ** np.arange(trending.sum(), -1, -1)[:, None]
         try:
             np.subtract.at(items["likes"], rows, 1)
-            np.subtract.at(items["trend"], rows[trending], growths[1:])
+            np.subtract.at(items["trend"], rows[trending], growths[1:] * likings["share"][trending, None])
             # What rounding leaves of a subtraction is no trend.
             items["trend"][rows] *= items["trend"][rows] > 1e-9 * saved[0]["trend"]
             self.growth, self._likes = growths[0], self._likes - len(rows)
@@ -67,7 +69,7 @@ class Popularity:
             items[field][len(self._trained) :] = 0
             items[field][: len(self._trained)] = self._trained[field]
         if retargeted:
-            _mark_first(self._log, items, events, 0)
+            _give_shares(self._log, items, events, 0, self._spree)
         self.growth[:] = 1
         self._likes, self.clock = self._trained_likes, 0.0
         self._count(items, events)
@@ -80,21 +82,23 @@ class Popularity:
 
 
 @lean
-def _mark_first(log: Log, items: Array, events: Array, start: int) -> None:
+def _give_shares(log: Log, items: Array, events: Array, start: int, spree: float) -> None:
     for place in range(start, len(events)):
         event = events[place]
         item, first = items[event["item"]]["target"], event["weight"] > 0
-        earlier = event["previous"]
+        earlier, now, in_spree = event["previous"], event["time"], 1
         for _ in range(_LOOKBACK):
             if earlier < 0 or not first:
                 break
             first = events[earlier]["weight"] <= 0 or items[events[earlier]["item"]]["target"] != item
+            in_spree += (events[earlier]["weight"] > 0) & (now - spree < events[earlier]["time"] < now)
             earlier = events[earlier]["previous"]
         if first and event["user"] >= 0:
             stop = log.offsets[event["user"] + 1]
             for row in range(max(log.offsets[event["user"]], stop - _LOOKBACK), stop):
                 first &= log.weight[row] <= 0 or log.item[row] != item
-        event["first"] = first
+                in_spree += (log.weight[row] > 0) & (now - spree < log.time[row] < now)
+        event["share"] = first / in_spree
 
 
 @lean
@@ -104,7 +108,7 @@ def _count(
     likes = 0
     for place in range(len(events)):
         event = events[place]
-        if not event["first"]:
+        if not event["share"]:
             continue
         item = items[items[event["item"]]["target"]]
         backfill = event["time"] < trend_since
@@ -117,7 +121,7 @@ def _count(
             continue
         for trend in range(TRENDS):
             growth[trend] *= steps[trend]
-            item["trend"][trend] += growth[trend]
+            item["trend"][trend] += growth[trend] * event["share"]
             if growth[trend] > 1e200:
                 for row in range(len(items)):
                     items[row]["trend"][trend] /= growth[trend]

@@ -39,6 +39,7 @@ INPUTS = {
     "history_freshness": "history",
     "fans": "liked together",
     "age": "trending",
+    "vogue": "trending",
 }
 INPUT_COUNT = len(INPUTS)
 (
@@ -72,6 +73,7 @@ INPUT_COUNT = len(INPUTS)
     HISTORY_FRESHNESS,
     FANS,
     AGE,
+    VOGUE,
 ) = range(INPUT_COUNT)
 
 

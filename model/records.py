@@ -58,8 +58,8 @@ EVENT = np.dtype(
         ("rating", np.float32),
         ("weight", np.float32),
         ("hides", np.bool_),
-        # The first time that this user liked this item: only those count towards popularity.
-        ("first", np.bool_),
+        # What it adds to the item's trend. Only a user's first liking of an item has a share, or counts as a like.
+        ("share", np.float32),
     ],
     align=True,
 )

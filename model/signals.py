@@ -13,7 +13,7 @@ from model.placement import NEIGHBOUR_WEIGHTS
 from model.records import NEIGHBOURS, TRENDS, Encodings, Fans
 
 # Added to an item's likes where they divide, so that one event does not make a trend.
-_PRIOR_LIKES = np.float32(5)
+PRIOR_LIKES = np.float32(5)
 _LENT = NEIGHBOUR_WEIGHTS / NEIGHBOUR_WEIGHTS.sum()
 _ZERO, _ONE = np.float32(0), np.float32(1)
 
@@ -29,6 +29,8 @@ class Context(NamedTuple):
     clock: float
     # The likings that make an item one step older.
     age_unit: float
+    # A weight for each content column, or none without timestamps.
+    vogue: Floats
 
 
 @lean
@@ -52,7 +54,7 @@ def fill_signals(
     profile[-1] = length = np.log(np.float32(len(liked)))
     taste = profile[len(vector) : -1]
     _from_network(inputs, scratch.recent, base, posted.vectors, items, chosen, vector, liked, context.dated)
-    _from_content(inputs, taste, base.content, posted.content, items, chosen, liked, weights, context.first_width)
+    _from_content(inputs, taste, base.content, posted.content, items, chosen, liked, weights, context)
     _from_links(inputs, scratch.marks, base, posted, items, chosen)
     _from_counts(inputs, items, chosen, liked, length, context, len(base.vectors))
     _from_fans(inputs, scratch.tower, fans, chosen, profile)
@@ -122,8 +124,9 @@ def _from_content(
     chosen: Ints,
     liked: Ints,
     weights: Floats,
-    split: int,
+    context: Context,
 ) -> None:
+    split, vogue = context.first_width, context.vogue
     for column in range(len(taste)):
         taste[column] = 0
     for place in range(min(len(liked), 4 * FOLLOWED)):
@@ -135,6 +138,7 @@ def _from_content(
         slot = items[row]["slot"]
         inputs[signal.FIRST_COSINE, place] = per_unit * row_dot(base, posted, row, slot, taste, 0, split)
         inputs[signal.OTHER_COSINE, place] = per_unit * row_dot(base, posted, row, slot, taste, split, len(taste))
+        inputs[signal.VOGUE, place] = row_dot(base, posted, row, slot, vogue, 0, len(vogue))
 
 
 @lean
@@ -159,7 +163,7 @@ def _from_links(inputs: Floats, marks: Floats, base: Encodings, posted: Encoding
             together, most, walk = _borrowed(marks, neighbours, similarities)
         inputs[signal.TOGETHER, place] = np.sqrt(together)
         inputs[signal.TOGETHER_MOST, place] = np.sqrt(most)
-        inputs[signal.TOGETHER_LIFT, place] = np.sqrt(together / np.sqrt(items[row]["trained_likes"] + _PRIOR_LIKES))
+        inputs[signal.TOGETHER_LIFT, place] = np.sqrt(together / np.sqrt(items[row]["trained_likes"] + PRIOR_LIKES))
         inputs[signal.WALK, place] = np.sqrt(walk)
         inputs[signal.REPEAT, place] = marks[row, OWN] > 0
         inputs[signal.POSTED, place] = row >= len(base.vectors)
@@ -187,7 +191,7 @@ def _from_counts(
     read = min(len(liked), FOLLOWED)
     for row in liked[:read]:
         popularity += np.log(_ONE + items[row]["likes"] * per_like) / read
-        freshness += np.float32(items[row]["trend"][2] * long) / (items[row]["likes"] + _PRIOR_LIKES) / read
+        freshness += np.float32(items[row]["trend"][2] * long) / (items[row]["likes"] + PRIOR_LIKES) / read
     for place, row in enumerate(chosen):
         item = items[row]
         inputs[signal.HISTORY_LENGTH, place] = length
@@ -198,8 +202,8 @@ def _from_counts(
             recent = np.float32(trend[0] * short), np.float32(trend[1] * medium), np.float32(trend[2] * long)
             for span in range(TRENDS):
                 inputs[signal.TREND_SHORT + span, place] = np.log(_ONE + recent[span])
-            inputs[signal.FRESHNESS, place] = recent[2] / (item["likes"] + _PRIOR_LIKES)
-            inputs[signal.SURGE, place] = np.sqrt(recent[0] / (recent[2] + _PRIOR_LIKES))
+            inputs[signal.FRESHNESS, place] = recent[2] / (item["likes"] + PRIOR_LIKES)
+            inputs[signal.SURGE, place] = np.sqrt(recent[0] / (recent[2] + PRIOR_LIKES))
             inputs[signal.UNTRIED, place] = item["trained_likes"] == 0 and row < trained
             inputs[signal.HISTORY_FRESHNESS, place] = freshness
             age = np.float32((context.clock - item["debut"]) / context.age_unit) if item["likes"] > 0 else _ZERO

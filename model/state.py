@@ -159,7 +159,13 @@ class LiveState:
         return new_scratch(len(catalogue.items), 2 * catalogue.groups, catalogue.base, self.links, self.fans)
 
     def _new_context(self) -> Context:
-        dated = self.bundle.manifest.newest_timestamp is not None
-        first_width = self.catalogue.space.first_width
-        popularity, age_unit = self.popularity, float(self.bundle.arrays["half_lives"][TRENDING]) / 2
-        return Context(dated, first_width, popularity.mean_likes, popularity.growth, popularity.clock, age_unit)
+        arrays, popularity = self.bundle.arrays, self.popularity
+        return Context(
+            dated=self.bundle.manifest.newest_timestamp is not None,
+            first_width=self.catalogue.space.first_width,
+            mean_likes=popularity.mean_likes,
+            growth=popularity.growth,
+            clock=popularity.clock,
+            age_unit=float(arrays["half_lives"][TRENDING]) / 2,
+            vogue=arrays["vogue"],
+        )

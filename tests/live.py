@@ -6,6 +6,7 @@ from model.changes import Change, Event, ItemWrite
 from model.items import Item
 from model.query import ListOptions, Query
 from model.ranking import recommend
+from model.scoring import gather, score_candidates
 from tests.shop import START, theme_features
 
 LATER = float(START + 100 * 86400)
@@ -31,3 +32,10 @@ def ranking(state, user=None, history=(), **options):
 
 def ids(state, user=None, history=(), **options):
     return ranking(state, user, history, **options).ids
+
+
+def signal_of(state, signal, item, history=("item-1",)):
+    histories = gather(state, [Query(None, history)])[0]
+    scored = score_candidates(state, histories, state.select(ListOptions(only=(item,))), False, 1, True)
+    assert scored.counts[0] == 1
+    return scored.inputs[0, signal, 0]

@@ -21,7 +21,8 @@ from training.indexes import build_index, posted_cells
 from training.links import fit_links
 from training.network import fit as network
 from training.space import ContentTables
-from training.timelines import Timelines, blank_records, count_likings, half_lives
+from training.timelines import SPREE_SECONDS, Timelines, blank_records, count_likings, half_lives
+from training.vogue import fit_vogue
 
 
 def catalogue_arrays(dataset: Dataset, content: ContentTables, interactions: int) -> dict[str, Array]:
@@ -37,6 +38,7 @@ def catalogue_arrays(dataset: Dataset, content: ContentTables, interactions: int
     return {
         "items": records,
         "half_lives": half_lives(interactions),
+        "spree_seconds": np.array(SPREE_SECONDS),
         "aliases.rows": np.array(list(aliases.values()), np.int32),
         "user_keys": np.sort(keys),
         "user_keys.rows": np.argsort(keys).astype(np.int32),
@@ -74,6 +76,7 @@ def make_bundle(
         "items": records,
         "vector_scale": np.array(scale),
         "recency": np.array(0.0),
+        "vogue": np.zeros(0, np.float32) if ages is None else fit_vogue(records, content.codes, config.seed),
         "cells": posted_cells(vectors, config.seed),
         **({} if trained.users is None else {"user_vectors": unit_rows(trained.users)}),
         **prefixed("encodings", encodings._asdict()),

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from model.arrays import Array, Floats, Ints, Mask
+from model.compiled import compiled
 from model.events import EventRules
 from model.histories import merge_events
 from model.records import EVENT, IN_BUNDLE, ITEM, Log, hash_id
@@ -15,6 +16,7 @@ from training.dataset import Dataset
 # Trend's half-lives, as shares of the interactions and at the least, in likings.
 _HALF_LIVES = np.array([0.004, 0.02, 0.1])
 _SHORTEST = np.array([100.0, 500.0, 2500.0])
+SPREE_SECONDS = 86400.0
 
 
 @dataclass
@@ -108,6 +110,23 @@ def count_likings(records: Array, log: Log, lives: Array) -> None:
     _, moment, sizes = np.unique(np.nan_to_num(log.time[first], nan=-np.inf), return_inverse=True, return_counts=True)
     later = len(first) - np.cumsum(sizes)
     np.minimum.at(records["debut"], item, -later[moment].astype(np.float64))
+    shares = 1 / (1 + _earlier_in_spree(log.offsets, log.time, log.weight)[first])
     for trend, life in enumerate(lives):
         weights = 0.5 ** (later / life) * (1 - 0.5 ** (sizes / life)) / (1 - 0.5 ** (1 / life)) / sizes
-        records["trend"][:, trend] = np.bincount(item, weights[moment], minlength=len(records))
+        records["trend"][:, trend] = np.bincount(item, weights[moment] * shares, minlength=len(records))
+
+
+@compiled
+def _earlier_in_spree(offsets: Array, time: Array, weight: Floats) -> Ints:
+    """For each row of a log, its user's likings in the `SPREE_SECONDS` before it. Undated rows come first."""
+    counts = np.zeros(len(time), np.int32)
+    for user in range(len(offsets) - 1):
+        oldest = newest = offsets[user]
+        count = 0
+        for row in range(offsets[user], offsets[user + 1]):
+            while newest < row and time[newest] != time[row]:
+                count, newest = count + (weight[newest] > 0), newest + 1
+            while oldest < newest and not time[oldest] > time[row] - SPREE_SECONDS:
+                count, oldest = count - (weight[oldest] > 0), oldest + 1
+            counts[row] = count
+    return counts

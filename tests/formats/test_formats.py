@@ -20,6 +20,7 @@ from service.store import open_folder_store, open_store
 from service.store.base import FORMAT_VERSION as STORE_FORMAT
 from service.store.replay import load_state
 from tests.formats.make import describe
+from tests.live import LATER, event, write
 from tests.redis_server import RedisServer
 from tests.stores import erasure
 
@@ -67,6 +68,13 @@ def test_fans_of_format_2_score_as_they_did(tmp_path):
     then = tastes[rows] @ (axes @ histories.vectors[0] - centre)
     assert then.any()
     np.testing.assert_allclose(scored.inputs[0, FANS, : len(rows)], then, atol=1e-5)
+
+
+def test_format_3_still_counts_each_liking_of_a_spree_whole(tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name("bundle-3-store-1.tar.xz"), tmp_path, filter="data")
+    state = LiveState(open_version(tmp_path))
+    write(state, *(event("busy", item, at=LATER + n) for n, item in enumerate(list(state.item_ids())[:5])))
+    assert state.activity.events["share"].tolist() == [1] * 5
 
 
 def test_they_can_be_retrained(models):

@@ -11,7 +11,7 @@ from model.ranker import AGE, FANS, INPUT_COUNT
 from model.records import Encodings
 from model.scoring import gather, score_candidates
 from model.state import LiveState
-from tests.live import LATER, event, posting, write
+from tests.live import LATER, event, posting, signal_of, write
 from tests.shop import START, THEMES, make_shop
 from training.config import Config
 from training.evaluation.metrics import pair_matrix
@@ -21,13 +21,6 @@ from training.ranker.learn import learn
 from training.ranker.lists import Lists
 from training.ranker.periods import earlier_periods
 from training.timelines import Timelines, timelines
-
-
-def signal_of(state, signal, item, history=("item-1",)):
-    histories = gather(state, [Query(None, history)])[0]
-    scored = score_candidates(state, histories, state.select(ListOptions(only=(item,))), False, 1, True)
-    assert scored.counts[0] == 1
-    return scored.inputs[0, signal, 0]
 
 
 def random_encodings(items):
@@ -44,12 +37,12 @@ def test_an_earlier_period_follows_its_own_past_and_holds_no_validation_row(seed
     time = np.random.default_rng(seed).integers(0, 100, 1000).astype(float)
     train, valid = time < 80, (time >= 80) & (time < 90)
     periods = list(earlier_periods(time, train, valid, spread_over(50)))
-    assert len(periods) == 2
-    for before, after in periods:
-        assert time[before].max() < time[after].min()
-        assert np.array_equal(before | after, train)
+    assert len(periods) == 4
+    for number, (before, after) in enumerate(periods):
+        assert time[before].max() < time[after].min() <= time[after].max() < 80
+        assert np.array_equal(before | after, time <= time[after].max())
         assert valid.sum() <= after.sum() < 1.5 * valid.sum()
-        train = before
+        assert before.sum() == pytest.approx(train.sum() - valid.sum() * (1 + number / 2), abs=20)
 
 
 def test_there_is_no_earlier_period_without_a_cut_in_time_or_a_crowd():
@@ -147,7 +140,7 @@ def test_the_item_that_was_first_liked_last_is_a_candidate_for_everybody(shop_bu
 
     assert not is_candidate()
     write(state, event("first", "new"))
-    assert state.catalogue.find("new") not in state.select(ListOptions()).pool.trending[: 2 * BY_TREND]
+    assert state.catalogue.find("new") not in state.select(ListOptions()).pool.trending[:BY_TREND]
     assert is_candidate()
 
 

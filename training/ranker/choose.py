@@ -30,7 +30,7 @@ _UNITS = 32
 _TO_CHOOSE, TO_LEARN = 20, 200
 # Folds are tried in turn until this many users have been checked.
 _FOLDS, _TO_CHECK = 4, 3000
-_MOST_USERS, _MOST_EARLIER_USERS, _SAMPLE = 40_000, 10_000, 2000
+_MOST_USERS, _MOST_EARLIER_USERS, _SAMPLE = 40_000, 5000, 2000
 
 
 @dataclass

@@ -22,6 +22,7 @@ _RISING = [
     signal.TREND_LONG,
     signal.FRESHNESS,
     signal.SURGE,
+    signal.VOGUE,
 ]
 # With fewer users than this, nor does more of any evidence of taste. Left free, the weights would fit noise, and
 # could turn against the strongest matches of all, which a few users never show.
@@ -32,7 +33,7 @@ _OF_THE_LIST = [signal.NETWORK_GAP, signal.HISTORY_LENGTH, signal.HISTORY_POPULA
 _BATCH, _NEGATIVES, _RATE, _DECAY = 256, 63, 0.02, 0.4
 # Over several periods, each item gets a score of its own for each, which is then thrown away. It soaks up the luck of a
 # hit or a flop, which the weights would otherwise bend to explain. Its penalty is in held-out likings.
-_LUCK_PENALTY, _LUCK_RATE = 20, 0.05
+_LUCK_PENALTY, _LUCK_RATE = 30, 0.05
 _EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 20, 150, 1000
 
 

@@ -7,7 +7,8 @@ import numpy as np
 from model.arrays import Array, Mask
 from training.evaluation.metrics import Pairs
 
-_EARLIER_PERIODS = 2
+# They overlap by half, so that each rise and fall is seen from two starting points.
+_EARLIER_PERIODS = 4
 # Held-out likings that are spread over this many items already show enough rises and falls.
 _ENOUGH_ITEMS = 1000
 
@@ -23,13 +24,13 @@ def earlier_periods(
         return
     if _effective_items(targets) >= _ENOUGH_ITEMS:
         return
-    before, length = train_rows, int(valid_rows.sum())
-    for _ in range(_EARLIER_PERIODS):
-        if before.sum() <= length:
+    times, length = np.sort(time[train_rows]), int(valid_rows.sum())
+    for period in range(_EARLIER_PERIODS):
+        first = len(times) - length - period * length // 2
+        if first <= 0:
             return
-        after = before & (time >= np.partition(time[before], -length)[-length])
-        before = before & ~after
-        yield before, after
+        before = train_rows & (time < times[first])
+        yield before, train_rows & ~before & (time <= times[first + length - 1])
 
 
 def _effective_items(targets: Pairs) -> float:
