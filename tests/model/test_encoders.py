@@ -81,6 +81,18 @@ def test_pictures_match_transformers():
     assert np.ptp(encoder.encode(strips), axis=0).max() < 0.02
 
 
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+def test_vectors_from_cuda_can_be_mixed_with_a_cpus():
+    pictures = [draw_product(kind["drawing"], (40, 80, 140), "striped") for kind in KINDS.values()]
+    for kind, name, inputs in (
+        (TextEncoder, DEFAULTS.text_encoder, TEXTS),
+        (ImageEncoder, DEFAULTS.image_encoder, pictures),
+    ):
+        cuda, cpu = kind(name, device="cuda"), kind(name, precision=torch.float32)
+        assert (cuda.encode(inputs) * cpu.encode(inputs)).sum(axis=1).min() > 0.99
+        assert cuda.source == cpu.source
+
+
 def test_a_downloaded_model_loads_without_the_network(text_encoder, monkeypatch):
     close_session()
     monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: pytest.fail("the network was used"))
