@@ -164,7 +164,7 @@ def goals(name: str, runs: list[Run]) -> Iterator[tuple[str, str, bool]]:
         for label in ("with", "without"):
             parts = each(runs, "breakdowns", "items unseen at the cut", label)
             als, ours = average(runs, "als", label), average(parts, "results", OURS, HEADLINE)
-            ratio = f"{ours / als:.2f} times ({ours:.4f} to {als:.4f})"
+            ratio = f"{ours / als:.3f} times ({ours:.4f} to {als:.4f})"
             yield f"twice tuned ALS, {label} the items unseen at the cut", ratio, ours >= 2 * als
             low, _, shown = lead(parts, "trending")
             yield f"above trending, {label} the items unseen at the cut", shown, low > 0

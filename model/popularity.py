@@ -1,7 +1,6 @@
 """Popularity and trend, following live events.
 
 Trend fades by a count of likings, not by the clock, so a model trained on old data is not upset by today's first click.
-A liking that follows n others of its user's within a spree adds 1 / (n + 1): a crowd makes a trend, one busy user none.
 """
 
 from collections.abc import Iterator
@@ -82,11 +81,20 @@ class Popularity:
 
 
 @lean
+def spree_share(earlier: int) -> float:
+    """What a liking adds to the trend after that many others in its user's spree. A busy user says less of the crowd.
+
+    Without the floor, a site where most likings come in sprees would have too few left to show a trend.
+    """
+    return max(1 / (earlier + 1), 0.25)
+
+
+@lean
 def _give_shares(log: Log, items: Array, events: Array, start: int, spree: float) -> None:
     for place in range(start, len(events)):
         event = events[place]
         item, first = items[event["item"]]["target"], event["weight"] > 0
-        earlier, now, in_spree = event["previous"], event["time"], 1
+        earlier, now, in_spree = event["previous"], event["time"], 0
         for _ in range(_LOOKBACK):
             if earlier < 0 or not first:
                 break
@@ -98,7 +106,7 @@ def _give_shares(log: Log, items: Array, events: Array, start: int, spree: float
             for row in range(max(log.offsets[event["user"]], stop - _LOOKBACK), stop):
                 first &= log.weight[row] <= 0 or log.item[row] != item
                 in_spree += (log.weight[row] > 0) & (now - spree < log.time[row] < now)
-        event["share"] = first / in_spree
+        event["share"] = first * spree_share(in_spree)
 
 
 @lean

@@ -9,6 +9,7 @@ from model.arrays import Array, Floats, Ints, Mask
 from model.compiled import compiled
 from model.events import EventRules
 from model.histories import merge_events
+from model.popularity import spree_share
 from model.records import EVENT, IN_BUNDLE, ITEM, Log, hash_id
 from model.vocabulary import Blobs, offsets_of
 from training.dataset import Dataset
@@ -110,16 +111,16 @@ def count_likings(records: Array, log: Log, lives: Array) -> None:
     _, moment, sizes = np.unique(np.nan_to_num(log.time[first], nan=-np.inf), return_inverse=True, return_counts=True)
     later = len(first) - np.cumsum(sizes)
     np.minimum.at(records["debut"], item, -later[moment].astype(np.float64))
-    shares = 1 / (1 + _earlier_in_spree(log.offsets, log.time, log.weight)[first])
+    shares = _spree_shares(log.offsets, log.time, log.weight)[first]
     for trend, life in enumerate(lives):
         weights = 0.5 ** (later / life) * (1 - 0.5 ** (sizes / life)) / (1 - 0.5 ** (1 / life)) / sizes
         records["trend"][:, trend] = np.bincount(item, weights[moment] * shares, minlength=len(records))
 
 
 @compiled
-def _earlier_in_spree(offsets: Array, time: Array, weight: Floats) -> Ints:
-    """For each row of a log, its user's likings in the `SPREE_SECONDS` before it. Undated rows come first."""
-    counts = np.zeros(len(time), np.int32)
+def _spree_shares(offsets: Array, time: Array, weight: Floats) -> Floats:
+    """For each row of a log, by its user's likings in the `SPREE_SECONDS` before it. Undated rows come first."""
+    shares = np.zeros(len(time), np.float32)
     for user in range(len(offsets) - 1):
         oldest = newest = offsets[user]
         count = 0
@@ -128,5 +129,5 @@ def _earlier_in_spree(offsets: Array, time: Array, weight: Floats) -> Ints:
                 count, newest = count + (weight[newest] > 0), newest + 1
             while oldest < newest and not time[oldest] > time[row] - SPREE_SECONDS:
                 count, oldest = count - (weight[oldest] > 0), oldest + 1
-            counts[row] = count
-    return counts
+            shares[row] = spree_share(count)
+    return shares

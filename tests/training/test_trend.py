@@ -33,8 +33,8 @@ def test_a_liking_counts_for_less_after_others_of_the_same_day(seed):
     count_likings(records, log, NEVER_FADING)
     gaps = time[:, :, None] - time[:, None, :]
     earlier = ((gaps > 0) & (gaps < SPREE_SECONDS) & (weight[:, None, :] > 0)).sum(axis=2)
-    assert earlier.max() > 2
-    np.testing.assert_allclose(records["trend"][:, 0], ((weight > 0) / (1 + earlier)).ravel(), rtol=1e-5)
+    assert earlier.max() > 3
+    np.testing.assert_allclose(records["trend"][:, 0], ((weight > 0) / np.minimum(1 + earlier, 4)).ravel(), rtol=1e-5)
 
 
 @pytest.mark.parametrize("seed", range(5))
