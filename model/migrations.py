@@ -41,7 +41,7 @@ def _with_vogue_and_sprees(arrays: dict[str, Array]) -> dict[str, Array]:
 
 
 def _ignoring_new_inputs(arrays: dict[str, Array], count: int) -> dict[str, Array]:
-    """The ranker gives them no weight, and so ranks as it did."""
+    """The ranker gives them no weight, and so scores as it did."""
     return {
         name: np.concatenate([arrays[name], np.zeros((*arrays[name].shape[:-1], count), np.float32)], axis=-1)
         for name in ("ranker.linear", "ranker.posted", "ranker.hidden")

@@ -140,7 +140,7 @@ def test_the_item_that_was_first_liked_last_is_a_candidate_for_everybody(shop_bu
 
     assert not is_candidate()
     write(state, event("first", "new"))
-    assert state.catalogue.find("new") not in state.select(ListOptions()).pool.trending[:BY_TREND]
+    assert state.catalogue.find("new") not in state.select(ListOptions()).pool.trending[: 2 * BY_TREND]
     assert is_candidate()
 
 
