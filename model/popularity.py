@@ -17,6 +17,8 @@ from model.records import COUNTS, TRENDS, Log
 _BACKFILL_SECONDS = 86400.0
 # How far back a repeat is looked for, which bounds the cost of a robot's history.
 _LOOKBACK = 1000
+# More likings than these in a spree damp the next no further.
+_DAMPING_LIKINGS = 3
 
 
 class Popularity:
@@ -81,12 +83,17 @@ class Popularity:
 
 
 @lean
-def spree_share(earlier: int) -> float:
-    """What a liking adds to the trend after that many others in its user's spree. A busy user says less of the crowd.
+def spree_share(log: Log, start: int, stop: int, now: float, spree: float, earlier: int) -> float:
+    """What a liking adds to the trend, after its user's `start:stop` of the log and `earlier` likings of its spree.
 
-    Without the floor, a site where most likings come in sprees would have too few left to show a trend.
+    A busy user says less of the crowd. Without the floor, a site where most likings come in sprees would have too few
+    left to show a trend.
     """
-    return max(1 / (earlier + 1), 0.25)
+    for row in range(stop - 1, max(start, stop - _LOOKBACK) - 1, -1):
+        if earlier >= _DAMPING_LIKINGS or not log.time[row] > now - spree:
+            break
+        earlier += (log.weight[row] > 0) & (log.time[row] < now)
+    return 1 / (min(earlier, _DAMPING_LIKINGS) + 1)
 
 
 @lean
@@ -101,12 +108,11 @@ def _give_shares(log: Log, items: Array, events: Array, start: int, spree: float
             first = events[earlier]["weight"] <= 0 or items[events[earlier]["item"]]["target"] != item
             in_spree += (events[earlier]["weight"] > 0) & (now - spree < events[earlier]["time"] < now)
             earlier = events[earlier]["previous"]
-        if first and event["user"] >= 0:
-            stop = log.offsets[event["user"] + 1]
-            for row in range(max(log.offsets[event["user"]], stop - _LOOKBACK), stop):
-                first &= log.weight[row] <= 0 or log.item[row] != item
-                in_spree += (log.weight[row] > 0) & (now - spree < log.time[row] < now)
-        event["share"] = first * spree_share(in_spree)
+        user = event["user"]
+        oldest, stop = (log.offsets[user], log.offsets[user + 1]) if first and user >= 0 else (0, 0)
+        for row in range(max(oldest, stop - _LOOKBACK), stop):
+            first &= log.weight[row] <= 0 or log.item[row] != item
+        event["share"] = first * spree_share(log, oldest, stop, now, spree, in_spree)
 
 
 @lean

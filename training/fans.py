@@ -106,7 +106,7 @@ def _export(pairs: list[_Pair], latest: Moment, describe: Callable[[slice], Floa
     hidden = torch.cat([users.hidden.weight for users, _ in pairs])
     bias = torch.cat([users.hidden.bias for users, _ in pairs]) - hidden @ pairs[0].users.usual
     axes = block_diag(*(users.axes.weight.numpy() for users, _ in pairs))
-    centre = axes @ (latest.shares @ np.maximum(latest.profiles @ hidden.numpy().T + bias.numpy(), 0))
+    centre = latest.shares @ torch.hstack([users(latest.profiles) - users.axes.bias for users, _ in pairs]).numpy()
     tastes = np.empty((items, len(axes)), np.float32)
     for start in range(0, items, _BLOCK):
         lines = describe(slice(start, start + _BLOCK))

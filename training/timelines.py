@@ -111,23 +111,15 @@ def count_likings(records: Array, log: Log, lives: Array) -> None:
     _, moment, sizes = np.unique(np.nan_to_num(log.time[first], nan=-np.inf), return_inverse=True, return_counts=True)
     later = len(first) - np.cumsum(sizes)
     np.minimum.at(records["debut"], item, -later[moment].astype(np.float64))
-    shares = _spree_shares(log.offsets, log.time, log.weight)[first]
+    shares = _spree_shares(log, first, user[first])
     for trend, life in enumerate(lives):
         weights = 0.5 ** (later / life) * (1 - 0.5 ** (sizes / life)) / (1 - 0.5 ** (1 / life)) / sizes
         records["trend"][:, trend] = np.bincount(item, weights[moment] * shares, minlength=len(records))
 
 
 @compiled
-def _spree_shares(offsets: Array, time: Array, weight: Floats) -> Floats:
-    """For each row of a log, by its user's likings in the `SPREE_SECONDS` before it. Undated rows come first."""
-    shares = np.zeros(len(time), np.float32)
-    for user in range(len(offsets) - 1):
-        oldest = newest = offsets[user]
-        count = 0
-        for row in range(offsets[user], offsets[user + 1]):
-            while newest < row and time[newest] != time[row]:
-                count, newest = count + (weight[newest] > 0), newest + 1
-            while oldest < newest and not time[oldest] > time[row] - SPREE_SECONDS:
-                count, oldest = count - (weight[oldest] > 0), oldest + 1
-            shares[row] = spree_share(count)
+def _spree_shares(log: Log, rows: Array, users: Array) -> Floats:
+    shares = np.empty(len(rows), np.float32)
+    for place, row in enumerate(rows):
+        shares[place] = spree_share(log, log.offsets[users[place]], row, log.time[row], SPREE_SECONDS, 0)
     return shares
