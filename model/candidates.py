@@ -15,13 +15,15 @@ MAX_CANDIDATES = 352
 FOLLOWED = 100
 # Each candidate is compared with this many of them, one by one.
 COMPARED = 12
+# What each of those says about the next liking, relative to the one after it.
+_FADE = np.float32(0.7)
 # How many items ahead their rows are fetched.
 AHEAD = 6
 
 # Bits of `Scratch.flags`.
 HIDDEN, CHOSEN = 1, 2
 # Columns of `Scratch.marks`: how strongly the history points at an item, by each kind of link, and its own weight.
-BY_TOGETHER, BY_NEAR, OWN, BY_WALK, BY_TOGETHER_MOST, _LAST_TOUCH = range(6)
+BY_TOGETHER, BY_NEAR, OWN, BY_WALK, BY_TOGETHER_MOST, BY_FOLLOWING, _LAST_TOUCH = range(7)
 _MARKS = 8
 _LEFT_OUT = np.float32(-np.inf)
 
@@ -47,6 +49,7 @@ class Scratch(NamedTuple):
 
 def new_scratch(items: int, groups: int, encodings: Encodings, links: Links, fans: Fans) -> Scratch:
     touches = FOLLOWED * (1 + encodings.neighbours.shape[1] + links.together.shape[1] + links.walks.shape[1])
+    touches += COMPARED * links.following.shape[1]
     return Scratch(
         np.zeros(items, np.uint8),
         np.zeros((items, _MARKS), np.float32),
@@ -98,6 +101,8 @@ def spread(
         prefetch(links.together_weights, source)
         prefetch(links.walks, source)
         prefetch(links.walk_weights, source)
+        prefetch(links.following, source)
+        prefetch(links.following_weights, source)
         prefetch(base.vectors, source)
         prefetch(base.content, source)
     for place in range(min(len(liked), FOLLOWED)):
@@ -109,6 +114,18 @@ def spread(
         if source < len(links.together):
             count = _mark(scratch, count, BY_TOGETHER, links.together[source], links.together_weights[source], weight)
             count = _mark(scratch, count, BY_WALK, links.walks[source], links.walk_weights[source], weight)
+    return _mark_following(scratch, count, links, liked[:COMPARED], weights)
+
+
+@lean
+def _mark_following(scratch: Scratch, count: int, links: Links, newest: Ints, weights: Floats) -> int:
+    total = np.float32(0)
+    for place in range(len(newest)):
+        total += weights[place] * _FADE**place
+    for place, source in enumerate(newest):
+        if source < len(links.following):
+            share = np.float32(weights[place] * _FADE**place / total)
+            count = _mark(scratch, count, BY_FOLLOWING, links.following[source], links.following_weights[source], share)
     return count
 
 
@@ -182,6 +199,7 @@ def _weigh_links(scratch: Scratch, pool: Pool, touched: int) -> None:
     for place in range(touched):
         row = np.uint32(scratch.touched[place])
         strength = marks[row, BY_WALK] + marks[row, BY_TOGETHER] + np.float32(0.1) * marks[row, BY_NEAR]
+        strength += marks[row, BY_FOLLOWING]
         wanted = (marks[row, _LAST_TOUCH] == place) & (strength > 0) & allowed[row] & (flags[row] & HIDDEN == 0)
         scratch.values[place] = strength if wanted else _LEFT_OUT
 

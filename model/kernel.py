@@ -87,7 +87,7 @@ def rank_candidates(
             context.dated,
         )
         signals = inputs[query % len(inputs)]
-        fill_signals(signals, scratch, base, posted, fans, items, context, vector, liked, weights, count)
+        fill_signals(signals, scratch, base, posted, links, fans, items, context, vector, liked, weights, count)
         score(ranker, signals, count, scratch.values)
         chosen = scratch.chosen[:count]
         counts[query] = _keep_best(items, chosen, scratch.values, one_per_group, rows[query], scores[query])

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from model.changes import Position
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 
 class FeatureSource(BaseModel, frozen=True):

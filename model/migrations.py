@@ -3,11 +3,11 @@
 import numpy as np
 
 from model.arrays import Array
-from model.records import ITEM
+from model.records import ITEM, no_following
 
 
 def migrated(arrays: dict[str, Array], version: int) -> dict[str, Array]:
-    for step in (_with_fans_and_age, _with_a_tower_for_fans, _with_vogue_and_sprees)[version - 1 :]:
+    for step in (_with_fans_and_age, _with_a_tower_for_fans, _with_vogue_and_sprees, _with_following)[version - 1 :]:
         arrays = arrays | step(arrays)
     return arrays
 
@@ -38,6 +38,11 @@ def _with_a_tower_for_fans(arrays: dict[str, Array]) -> dict[str, Array]:
 
 def _with_vogue_and_sprees(arrays: dict[str, Array]) -> dict[str, Array]:
     return _ignoring_new_inputs(arrays, 1) | {"vogue": np.zeros(0, np.float32), "spree_seconds": np.array(0.0)}
+
+
+def _with_following(arrays: dict[str, Array]) -> dict[str, Array]:
+    names = "links.following", "links.following_weights", "links.chances"
+    return _ignoring_new_inputs(arrays, 2) | dict(zip(names, no_following(), strict=True))
 
 
 def _ignoring_new_inputs(arrays: dict[str, Array], count: int) -> dict[str, Array]:

@@ -40,6 +40,8 @@ INPUTS = {
     "fans": "liked together",
     "age": "trending",
     "vogue": "trending",
+    "following": "liked together",
+    "following_lift": "liked together",
 }
 INPUT_COUNT = len(INPUTS)
 (
@@ -74,6 +76,8 @@ INPUT_COUNT = len(INPUTS)
     FANS,
     AGE,
     VOGUE,
+    FOLLOWING,
+    FOLLOWING_LIFT,
 ) = range(INPUT_COUNT)
 
 

@@ -83,6 +83,11 @@ class Links(NamedTuple):
     together_weights: Floats
     walks: Ints
     walk_weights: Floats
+    # The items liked next, with their chances. Without timestamps these three have no rows.
+    following: Ints
+    following_weights: Floats
+    # Each item's chance to be liked next, whatever came before.
+    chances: Floats
 
 
 class Fans(NamedTuple):
@@ -116,6 +121,10 @@ class Histories(NamedTuple):
     hidden: Ints
     # [queries, dimensions], of length one.
     vectors: Floats
+
+
+def no_following() -> tuple[Ints, Floats, Floats]:
+    return np.zeros((0, 0), np.int32), np.zeros((0, 0), np.float32), np.zeros(0, np.float32)
 
 
 def no_fans() -> Fans:

@@ -6,11 +6,22 @@ import numpy as np
 
 from model import ranker as signal
 from model.arrays import Array, Floats, Ints
-from model.candidates import AHEAD, BY_NEAR, BY_TOGETHER, BY_TOGETHER_MOST, BY_WALK, COMPARED, FOLLOWED, OWN, Scratch
+from model.candidates import (
+    AHEAD,
+    BY_FOLLOWING,
+    BY_NEAR,
+    BY_TOGETHER,
+    BY_TOGETHER_MOST,
+    BY_WALK,
+    COMPARED,
+    FOLLOWED,
+    OWN,
+    Scratch,
+)
 from model.compiled import add_row, lean, normalise, prefetch, row_dot
 from model.content import SCALE
 from model.placement import NEIGHBOUR_WEIGHTS
-from model.records import NEIGHBOURS, TRENDS, Encodings, Fans
+from model.records import NEIGHBOURS, TRENDS, Encodings, Fans, Links
 
 # Added to an item's likes where they divide, so that one event does not make a trend.
 PRIOR_LIKES = np.float32(5)
@@ -39,6 +50,7 @@ def fill_signals(
     scratch: Scratch,
     base: Encodings,
     posted: Encodings,
+    links: Links,
     fans: Fans,
     items: Array,
     context: Context,
@@ -56,6 +68,7 @@ def fill_signals(
     _from_network(inputs, scratch.recent, base, posted.vectors, items, chosen, vector, liked, context.dated)
     _from_content(inputs, taste, base.content, posted.content, items, chosen, liked, weights, context)
     _from_links(inputs, scratch.marks, base, posted, items, chosen)
+    _from_order(inputs, scratch.marks, links.chances, chosen)
     _from_counts(inputs, items, chosen, liked, length, context, len(base.vectors))
     _from_fans(inputs, scratch.tower, fans, chosen, profile)
 
@@ -179,6 +192,14 @@ def _borrowed(marks: Floats, neighbours: Ints, similarities: Floats) -> tuple[np
         most += share * marks[neighbours[link], BY_TOGETHER_MOST]
         walk += share * marks[neighbours[link], BY_WALK]
     return together, most, walk
+
+
+@lean
+def _from_order(inputs: Floats, marks: Floats, chances: Floats, chosen: Ints) -> None:
+    for place, row in enumerate(chosen):
+        chance = marks[row, BY_FOLLOWING]
+        inputs[signal.FOLLOWING, place] = np.sqrt(chance)
+        inputs[signal.FOLLOWING_LIFT, place] = np.log(_ONE + chance / chances[row]) if chance > 0 else _ZERO
 
 
 @lean

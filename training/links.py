@@ -1,6 +1,6 @@
-"""Pruned item-to-item tables: liked together, and reached by longer walks through that and content."""
+"""Pruned item-to-item tables: liked together, liked next, and reached by longer walks through the first and content."""
 
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -8,17 +8,35 @@ from tqdm import trange
 
 from model.arrays import Array, Floats, Ints
 from model.compiled import compiled
-from model.records import Links
+from model.records import Links, no_following
 
 Matrix: TypeAlias = "sparse.csr_array[np.float32]"
 
-TOGETHER, WALKS = 48, 48
+TOGETHER, WALKS, FOLLOWING = 48, 48, 48
 # Only a user's newest likings count, or the cost would grow with the square of the longest history.
 _HISTORY = 300
 _STEP = 24
 _BLOCK = 16_384
 # As a share of all likings.
 _HALF_LIFE = 0.15
+# A liking is followed by its user's next few. The last few before it count too, as much of any order is chance.
+_AFTER, _BEFORE = 4, 2
+# Added to each item's likings, and to those that follow it, so that one or two make no rule.
+_PRIOR, _PRIOR_FOLLOWING = 5.0, 25.0
+
+
+class _Rows(NamedTuple):
+    """A sparse matrix whose rows may share entries."""
+
+    starts: Array
+    stops: Array
+    columns: Ints
+    values: Floats
+
+    @classmethod
+    def of(cls, matrix: Matrix) -> "_Rows":
+        offsets = matrix.indptr.astype(np.int64)
+        return cls(offsets[:-1], offsets[1:], np.asarray(matrix.indices, np.int32), np.asarray(matrix.data, np.float32))
 
 
 def fit_links(
@@ -38,16 +56,33 @@ def fit_links(
         return sparse.csr_array((weights.astype(np.float32), (user, item)), shape=(len(lengths), items))
 
     luck = np.random.default_rng(seed).random(items, np.float32)
-    rarity = (audience + 5.0) ** -0.5
+    rarity = (audience + _PRIOR) ** -0.5
     fans = pairs(rarity * history**-0.5).T.tocsr()
-    together = _top_products(fans, pairs(rarity), TOGETHER, luck)
+    together = _top_products(fans, _Rows.of(pairs(rarity)), TOGETHER, luck)
 
     step = _steps(together[0][:, :_STEP], together[1][:, :_STEP]) + _steps(neighbours, similarities**2)
-    two = _top_products(step, step, WALKS, luck)
+    two = _top_products(step, _Rows.of(step), WALKS, luck)
     onward = _steps(np.arange(items, dtype=np.int32)[:, None], np.ones((items, 1), np.float32)) + step * np.float32(0.5)
-    if ages is not None:
-        together = _top_products(fans, pairs(rarity * 0.5 ** (ages[recent] / _HALF_LIFE)), TOGETHER, luck)
-    return Links(*together, *_top_products(_steps(*two), onward, WALKS, luck))
+    walks = _top_products(_steps(*two), _Rows.of(onward), WALKS, luck)
+    if ages is None:
+        following = no_following()
+    else:
+        faded = 0.5 ** (ages / _HALF_LIFE)
+        together = _top_products(fans, _Rows.of(pairs(rarity * faded[recent])), TOGETHER, luck)
+        following = _following(offsets, liked, faded, luck)
+    return Links._make((*together, *walks, *following))
+
+
+def _following(offsets: Array, liked: Ints, faded: Array, luck: Floats) -> tuple[Ints, Floats, Floats]:
+    items, lengths, places = len(luck), np.diff(offsets), np.arange(len(liked))
+    starts = np.maximum(places - _AFTER, np.repeat(offsets[:-1], lengths))
+    stops = np.minimum(places + _BEFORE + 1, np.repeat(offsets[1:], lengths))
+    sums = np.append(0, faded.cumsum())
+    followers = np.bincount(liked, sums[stops] - sums[starts] - faded, items) + _PRIOR_FOLLOWING
+    likings = sparse.csr_array(((1 / followers).astype(np.float32)[liked], (liked, places)), shape=(items, len(liked)))
+    chances = (np.bincount(liked, faded, items) + _PRIOR) / faded.sum()
+    around = _Rows(starts, stops, liked, faded.astype(np.float32))
+    return *_top_products(likings, around, FOLLOWING, luck), chances.astype(np.float32)
 
 
 def _steps(rows: Ints, weights: Floats) -> Matrix:
@@ -57,41 +92,26 @@ def _steps(rows: Ints, weights: Floats) -> Matrix:
     return sparse.csr_array((shares.ravel(), rows.ravel(), offsets), shape=(len(rows), len(rows)))
 
 
-def _top_products(left: Matrix, right: Matrix, count: int, luck: Floats) -> tuple[Ints, Floats]:
+def _top_products(left: Matrix, right: _Rows, count: int, luck: Floats) -> tuple[Ints, Floats]:
     """The largest entries off the diagonal in each row of `left @ right`, best first. `luck` breaks ties."""
-
-    def parts(matrix: Matrix) -> tuple[Array, Ints, Floats]:
-        return matrix.indptr.astype(np.int64), np.asarray(matrix.indices, np.int32), np.asarray(matrix.data, np.float32)
-
     rows, weights = np.zeros((len(luck), count), np.int32), np.zeros((len(luck), count), np.float32)
-    factors = (*parts(left), *parts(right), 1 + np.float32(1e-3) * luck)
+    factors = _Rows.of(left), right, 1 + np.float32(1e-3) * luck
     for start in trange(0, len(luck), _BLOCK, desc="Links", unit="block", delay=1, leave=False):
         _multiply(*factors, start, rows, weights)
     return rows, weights
 
 
 @compiled
-def _multiply(
-    left_offsets: Array,
-    left_columns: Ints,
-    left_values: Floats,
-    right_offsets: Array,
-    right_columns: Ints,
-    right_values: Floats,
-    luck: Floats,
-    start: int,
-    rows: Ints,
-    weights: Floats,
-) -> None:
+def _multiply(left: _Rows, right: _Rows, luck: Floats, start: int, rows: Ints, weights: Floats) -> None:
     """Fill one block of `rows` and `weights`."""
     size, count = rows.shape
     sums, touched = np.zeros(size, np.float32), np.empty(size + 1, np.int32)
     for row in range(start, min(start + _BLOCK, size)):
         found = 0
-        for left in range(left_offsets[row], left_offsets[row + 1]):
-            middle, factor = left_columns[left], left_values[left]
-            for right in range(right_offsets[middle], right_offsets[middle + 1] if factor > 0 else 0):
-                column, value = right_columns[right], factor * right_values[right]
+        for first in range(left.starts[row], left.stops[row]):
+            middle, factor = left.columns[first], left.values[first]
+            for second in range(right.starts[middle], right.stops[middle] if factor > 0 else 0):
+                column, value = right.columns[second], factor * right.values[second]
                 touched[found] = column
                 found += (sums[column] == 0) & (value > 0)
                 sums[column] += value
