@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from model.arrays import Array, Features
 from training.network.config import NetworkConfig
@@ -64,7 +63,9 @@ class Network(nn.Module, ABC):
 
     def fuse(self, embeddings: Sequence[Tensor], present: Tensor) -> Tensor:
         """Eq. 8, over the modalities that each row has ([rows, modalities])."""
-        shares = F.normalize(present * self.shares, p=1)
+        shares = present * self.shares
+        # F.normalize takes milliseconds over so many short rows.
+        shares = shares / shares.sum(1, keepdim=True).clamp(min=1e-12)
         total = torch.zeros(len(present), self.config.width, device=self.device)
         for share, embedding in zip(shares.T, embeddings, strict=True):
             total = torch.addcmul(total, embedding, share[:, None])

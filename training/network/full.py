@@ -90,7 +90,7 @@ class FullNetwork(Network):
             self.frozen_halves if frozen else self.features, self.projections, self.means, strict=True
         ):
             items = F.linear(features, linear.get_parameter("weight")).float()
-            projected.append(torch.cat([propagate(mean, items), items]) + linear.get_parameter("bias"))
+            projected.append(torch.cat([propagate(mean, items), items]).add_(linear.get_parameter("bias")))
         return self.activate(projected)
 
     def embed(self) -> tuple[list[Tensor], Tensor]:
@@ -122,20 +122,20 @@ class FullNetwork(Network):
     def denoised(self) -> Graph:
         return self.static_graph.keep((torch.rand_like(self.survival) < self.survival).nonzero().ravel())
 
-    def layer_sums(self, graph: Graph, fused: Tensor) -> tuple[Tensor, Tensor]:
-        """Eq. 9 and 10: the sum of layers 0 to L, and the last layer."""
-        graph, total, layer = normalised(graph), fused, fused
-        for _ in range(self.config.L):
-            layer = propagate(graph, layer)
-            total = total + layer
-        return total, layer
+    def layer_means(self, graph: Graph, fused: Tensor, nodes: Tensor) -> tuple[Tensor, Tensor]:
+        """Eq. 9 and 10 for `nodes`, the only rows that the last layer needs; and each node's sum of the others."""
+        graph, inner = normalised(graph), fused
+        for _ in range(self.config.L - 1):
+            inner = propagate(graph, inner).add_(fused)
+        return (fused.index_select(0, nodes) + propagate(graph.take(nodes), inner)) / (self.config.L + 1), inner
 
     def loss(self, graph: Graph, users: Tensor, positives: Tensor, negatives: Tensor) -> Tensor:
         """Eq. 14 for triples of nodes."""
         config, (embeddings, fused) = self.config, self.embed()
-        total, _ = self.layer_sums(self.adapted(graph, embeddings) if self.adapts else graph, fused)
         wanted = [users, positives, negatives if config.loss == "bpr" else negatives[: config.negatives]]
-        encoded = torch.split(total.index_select(0, torch.cat(wanted)) / (config.L + 1), [len(part) for part in wanted])
+        distinct, places = torch.unique(torch.cat(wanted), return_inverse=True)
+        means, _ = self.layer_means(self.adapted(graph, embeddings) if self.adapts else graph, fused, distinct)
+        encoded = torch.split(means.index_select(0, places), [len(part) for part in wanted])
         loss = (
             bpr_loss(*encoded) if config.loss == "bpr" else softmax_loss(encoded[0], encoded[1], encoded[2], config.tau)
         )
@@ -175,10 +175,10 @@ class FullNetwork(Network):
     def encode(self) -> Vectors:
         _, fused = self.embed()
         graph = self.augmented([torch.split(fused, self.sizes)]) if self.adapts else self.static_graph
-        total, last = self.layer_sums(graph, fused)
-        users, items = torch.split(total / (self.config.L + 1), self.sizes)
+        means, inner = self.layer_means(graph, fused, torch.arange(self.nodes, device=self.device))
+        users, items = torch.split(means, self.sizes)
         # What an item hands to a user, which leaves out the user's own features, position and similar users.
-        handed = (total - last) * inverse_root(graph.degrees)[:, None] / (self.config.L + 1)
+        handed = inner * inverse_root(graph.degrees)[:, None] / (self.config.L + 1)
         return Vectors(items, handed[self.sizes[0] :], users)
 
     def placement(self, vectors: Vectors) -> dict[str, Array]:
