@@ -50,8 +50,8 @@ def test_the_signals_are_a_mean_in_which_the_newest_liking_weighs_most(shop_bund
     assert signal_of(state, FOLLOWING, "new") == signal_of(state, FOLLOWING_LIFT, "new") == 0
 
 
-def test_a_list_goes_on_from_where_its_user_is_in_a_series():
-    """Each user reads a run of one long series. The two histories hold the same parts, and end at different ones."""
+def test_later_parts_of_a_series_rank_above_earlier_ones():
+    """Each user reads a run of one long series. Parts as far before and after are liked together equally often."""
     rng, shop = np.random.default_rng(0), make_shop(users=1500)
     rows = np.array([[item.id for item in shop.items].index(f"item-{part}") for part in range(240)])
     user = pl.col("user")
@@ -59,9 +59,11 @@ def test_a_list_goes_on_from_where_its_user_is_in_a_series():
     step = pl.int_range(pl.len()).over(user)
     shop.interactions = shop.interactions.with_columns(
         item=pl.lit(pl.Series(rows, dtype=shop.interactions["item"].dtype)).gather((start + step) % 240),
-        timestamp=(START + 86400 * (user % 60 + 4 * step)).cast(pl.Float64),
+        timestamp=(START + 3600 * user + step).cast(pl.Float64),
     )
     state = LiveState(train(shop, Config(max_epochs=1, width=16)))
-    early, late = (tuple(f"item-{part}" for part in range(first, first + 5)) for first in (20, 120))
-    assert "item-125" in ids(state, history=early + late, k=3)
-    assert "item-25" in ids(state, history=late + early, k=3)
+    forwards = [
+        ids(state, history=(f"item-{part}",), only=(f"item-{part - 3}", f"item-{part + 3}"))[0] == f"item-{part + 3}"
+        for part in range(3, 237)
+    ]
+    assert np.mean(forwards) > 0.85
