@@ -9,6 +9,7 @@ from tqdm import trange
 from model.arrays import Array, Floats, Ints
 from model.compiled import compiled
 from model.records import Links, no_following
+from model.signals import PRIOR_LIKES
 
 Matrix: TypeAlias = "sparse.csr_array[np.float32]"
 
@@ -21,8 +22,8 @@ _BLOCK = 16_384
 _HALF_LIFE = 0.15
 # A liking is followed by its user's next few. The last few before it count too, as much of any order is chance.
 _AFTER, _BEFORE = 4, 2
-# Added to each item's likings, and to those that follow it, so that one or two make no rule.
-_PRIOR, _PRIOR_FOLLOWING = 5.0, 25.0
+# Added to the likings that follow an item, so that one or two make no rule.
+_PRIOR_FOLLOWING = 25.0
 
 
 class _Rows(NamedTuple):
@@ -56,7 +57,7 @@ def fit_links(
         return sparse.csr_array((weights.astype(np.float32), (user, item)), shape=(len(lengths), items))
 
     luck = np.random.default_rng(seed).random(items, np.float32)
-    rarity = (audience + _PRIOR) ** -0.5
+    rarity = (audience + PRIOR_LIKES) ** -0.5
     fans = pairs(rarity * history**-0.5).T.tocsr()
     together = _top_products(fans, _Rows.of(pairs(rarity)), TOGETHER, luck)
 
@@ -80,7 +81,7 @@ def _following(offsets: Array, liked: Ints, faded: Array, luck: Floats) -> tuple
     sums = np.append(0, faded.cumsum())
     followers = np.bincount(liked, sums[stops] - sums[starts] - faded, items) + _PRIOR_FOLLOWING
     likings = sparse.csr_array(((1 / followers).astype(np.float32)[liked], (liked, places)), shape=(items, len(liked)))
-    chances = (np.bincount(liked, faded, items) + _PRIOR) / faded.sum()
+    chances = (np.bincount(liked, faded, items) + PRIOR_LIKES) / faded.sum()
     around = _Rows(starts, stops, liked, faded.astype(np.float32))
     return *_top_products(likings, around, FOLLOWING, luck), chances.astype(np.float32)
 
