@@ -89,23 +89,31 @@ def _mark(scratch: Scratch, count: int, column: int, rows: Ints, strengths: Floa
 
 
 @lean
+def _prefetch_links(base: Encodings, links: Links, source: int) -> None:
+    prefetch(base.neighbours, source)
+    prefetch(base.similarities, source)
+    prefetch(links.together, source)
+    prefetch(links.together_weights, source)
+    prefetch(links.walks, source)
+    prefetch(links.walk_weights, source)
+
+
+@lean
 def spread(
     scratch: Scratch, base: Encodings, posted: Encodings, links: Links, items: Array, liked: Ints, weights: Floats
 ) -> int:
     """Follow the history's links into `marks`; return how many rows were `touched`."""
     count = 0
     for source in liked[:COMPARED]:
-        prefetch(base.neighbours, source)
-        prefetch(base.similarities, source)
-        prefetch(links.together, source)
-        prefetch(links.together_weights, source)
-        prefetch(links.walks, source)
-        prefetch(links.walk_weights, source)
+        _prefetch_links(base, links, source)
         prefetch(links.following, source)
         prefetch(links.following_weights, source)
         prefetch(base.vectors, source)
         prefetch(base.content, source)
-    for place in range(min(len(liked), FOLLOWED)):
+    followed = min(len(liked), FOLLOWED)
+    for place in range(followed):
+        if place + COMPARED < followed:
+            _prefetch_links(base, links, liked[place + COMPARED])
         source, weight, slot = liked[place], weights[place], items[liked[place]]["slot"]
         scratch.marks[source, OWN], scratch.marks[source, _LAST_TOUCH], scratch.touched[count] = weight, count, source
         neighbours = base.neighbours[source] if slot < 0 else posted.neighbours[slot]

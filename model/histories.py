@@ -3,7 +3,8 @@
 import numpy as np
 
 from model.arrays import Array, Floats, Ints
-from model.compiled import add_row, compiled, lean, normalise
+from model.candidates import AHEAD
+from model.compiled import add_row, compiled, lean, normalise, prefetch
 from model.records import BLANK, Log
 
 _WITHDRAWN = -1
@@ -101,5 +102,6 @@ def fold_in(
                 weights[start + age] *= (1.0 + age) ** -recency
         normalise(weights[start:stop])
         for place in range(start, stop):
+            prefetch(base, liked[min(place + AHEAD, len(liked) - 1)])
             add_row(out[query], base, posted, liked[place], items[liked[place]]["slot"], weights[place])
         normalise(out[query])

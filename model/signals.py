@@ -143,6 +143,8 @@ def _from_content(
     for column in range(len(taste)):
         taste[column] = 0
     for place in range(min(len(liked), 4 * FOLLOWED)):
+        if place + COMPARED < len(liked):
+            prefetch(base, liked[place + COMPARED])
         add_row(taste, base, posted, liked[place], items[liked[place]]["slot"], weights[place])
     normalise(taste[:split])
     normalise(taste[split:])
